@@ -1,0 +1,1 @@
+"""Plumbing shared by every layer. Nothing here knows what a tree is."""

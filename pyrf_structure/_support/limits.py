@@ -1,0 +1,30 @@
+"""Sizes past which work is refused before anything is allocated."""
+
+import psutil
+
+from pyrf_structure.errors import InputError
+
+MAX_TREES = 1_000_000
+MAX_NODES = 200_000_000
+MAX_FEATURES = 1_000_000  # three variable numbers must fit in one 64-bit label
+
+
+def check_forest_size(n_trees: int, n_nodes: int = 0, n_features: int = 0) -> None:
+    for count, limit, what in (
+        (n_trees, MAX_TREES, "trees"),
+        (n_nodes, MAX_NODES, "nodes"),
+        (n_features, MAX_FEATURES, "variables"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"A forest of {count:,} {what} is past the limit of {limit:,}; use fewer {what}."
+            )
+
+
+def check_memory(n_bytes: float, work: str, remedy: str) -> None:
+    installed = psutil.virtual_memory().total
+    if n_bytes > installed:
+        raise InputError(
+            f"{work} needs about {n_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{installed / 1e9:,.1f} GB; {remedy}."
+        )

@@ -1,0 +1,13 @@
+"""Packages that only some users need."""
+
+from importlib import import_module
+from typing import Any
+
+from pyrf_structure.errors import DependencyError
+
+
+def import_optional(module: str, requirement: str, work: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise DependencyError(f"{work} needs {module}; run: pip install {requirement}") from error

@@ -1,0 +1,180 @@
+"""``analyze``."""
+
+import warnings
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure._support.threads import count_workers
+from pyrf_structure.analysis import findings
+from pyrf_structure.analysis.evaluation import Cases, evaluate
+from pyrf_structure.analysis.provenance import versions
+from pyrf_structure.analysis.results import Analysis
+from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
+from pyrf_structure.clustering.cluster import check_options
+from pyrf_structure.clustering.profiles import build_profiles
+from pyrf_structure.clustering.verdict import MOST_TREES, silhouettes, stabilities
+from pyrf_structure.comparisons import THESIS_COMPARISONS, Dissimilarities, find_duplicates
+from pyrf_structure.comparisons.combining import Weights
+from pyrf_structure.comparisons.compare import Comparisons, run_job
+from pyrf_structure.comparisons.job import Job
+from pyrf_structure.cross_checking import Step, check_sample
+from pyrf_structure.errors import DataWarning, InputError, check_seed
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.forest import WARNING, encode
+from pyrf_structure.forest.scoring import as_column, encode_target
+from pyrf_structure.r import session, treespace
+from pyrf_structure.readers import read_forest
+
+_MOST_ROWS_FOR_A_VERDICT = 2_000
+
+
+def analyze(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    X_test: Any = None,
+    y_test: Any = None,
+    n_clusters: int | Literal["auto"] = 3,
+    comparisons: Comparisons = THESIS_COMPARISONS,
+    backend: str = "auto",
+    normalize: str = "minmax",
+    weights: Weights = None,
+    linkage: str = "complete",
+    on: str = "distances",
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Analysis:
+    """Compare and cluster a forest's trees, judge the clusters, and find trees to stand for it.
+
+    The options are those of ``compare`` and ``cluster``. Where ``backend="auto"`` passes over R
+    for speed, R still checks a sample of pairs.
+
+    Parameters
+    ----------
+    model
+        A Forest, or anything that ``read_forest`` takes.
+    X, y
+        The training rows, and their targets. Without rows only structure is analysed.
+    X_test, y_test
+        Rows that the forest has not seen. Fidelity and scores are measured on these; without
+        them, on a quarter of ``X``, which flatters a forest that was trained on it.
+
+    Examples
+    --------
+    >>> print(analyze(model, X_train, y_train, X_test=X_test, y_test=y_test))  # doctest: +SKIP
+    """
+    forest, seed, n_threads = read_forest(model), check_seed(seed), count_workers(n_jobs)
+    check_options(len(forest), n_clusters, linkage, on)
+    if X is None and X_test is not None:
+        raise InputError("X_test was given without X; trees are chosen on the training rows.")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        given, test = _read_cases(forest, X, y), _read_cases(forest, X_test, y_test)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=2)
+    job = Job(forest, given.rows if given else None, n_threads)
+    distances = run_job(job, comparisons, backend=backend, normalize=normalize, weights=weights)
+    del job  # its working arrays are as large as the forest
+    clustering = cluster(distances, n_clusters, linkage=linkage, on=on, seed=seed)
+    verdict = clustering.verdict or assess_clusters(distances, seed=seed)
+    evaluation = scores = by_prediction = None
+    if given and not forest.is_boosted:
+        evaluation, scores = evaluate(forest, clustering, given, test, seed)
+        by_prediction = _judge_predictions(forest, given, seed, n_threads)
+    profiles = build_profiles(forest, clustering, scores).join(
+        _firmness(distances, clustering, seed)
+    )
+    drivers, duplicates = cluster_drivers(distances, clustering, seed=seed), find_duplicates(forest)
+    check = _check_in_r(forest, distances, backend, seed)
+    by = "structure" if distances.names == THESIS_COMPARISONS else ", ".join(distances.names)
+    sentences = {
+        "groups": findings.on_groups(by, verdict, by_prediction, len(forest)),
+        "clusters": findings.on_clusters(clustering, verdict, drivers, profiles),
+        "representatives": findings.on_representatives(forest, evaluation),
+        "labels": findings.on_labels(distances),
+        "duplicates": findings.on_duplicates(duplicates),
+        "r": findings.on_r(distances, check, backend),
+    }
+    cautions = [note.removeprefix(WARNING) for note in forest.notes if note.startswith(WARNING)]
+    return Analysis(
+        forest=forest,
+        dissimilarities=distances,
+        clustering=clustering,
+        verdict=verdict,
+        prediction_verdict=by_prediction,
+        drivers=drivers,
+        profiles=profiles,
+        duplicates=duplicates,
+        evaluation=evaluation,
+        findings={topic: text for topic, text in sentences.items() if text},
+        warnings=tuple(dict.fromkeys([*cautions, *(str(one.message) for one in caught)])),
+        provenance={
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": versions(with_r=check is not None or forest.options.get("engine") == "r"),
+            "backend": distances.backend,
+            "seed": seed,
+            "options": {
+                "n_clusters": n_clusters,
+                "weights": dict(distances.weights),
+                "normalize": normalize,
+                "linkage": linkage,
+                "on": on,
+            },
+            "forest": {"source": forest.source, **forest.options},
+        },
+    )
+
+
+def _read_cases(forest: Forest, X: Any, y: Any) -> Cases | None:
+    if X is None:
+        if y is not None:
+            raise InputError("Targets were given without their rows; give both.")
+        return None
+    rows = encode(forest, X)
+    if not len(rows):
+        raise InputError("The table has no rows; leave it out, or give some.")
+    if y is None:
+        return Cases(rows, None)
+    known = as_column(y, len(rows)).dropna()
+    if forest.classes is None and f"({known.name}" in (forest.target_name or ""):
+        message = f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    if known.empty:
+        raise InputError("The target is missing in every row; leave it out.")
+    if n_without := len(rows) - len(known):
+        message = f"Left out {n_without} of {len(rows)} rows, whose target is missing."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return Cases(rows[known.index], encode_target(forest, known, len(known)))
+
+
+def _judge_predictions(forest: Forest, given: Cases, seed: int, n_threads: int) -> Verdict:
+    sample = forest.subset(sample_indices(len(forest), MOST_TREES, seed))
+    rows = given.rows[sample_indices(len(given.rows), _MOST_ROWS_FOR_A_VERDICT, seed)]
+    return assess_clusters(run_job(Job(sample, rows, n_threads), "prediction"), seed=seed)
+
+
+def _firmness(distances: Dissimilarities, clustering: Clustering, seed: int) -> pd.DataFrame:
+    """Each cluster's silhouette and stability; absent for one that the sample misses."""
+    rng = np.random.default_rng(seed)
+    trees = sample_indices(distances.n_trees, MOST_TREES, rng)
+    labels, clusters = pd.factorize(clustering.labels[trees])
+    matrix = distances.matrix(trees=trees)
+    return pd.DataFrame(
+        {
+            "silhouette": np.bincount(labels, silhouettes(matrix, labels)) / np.bincount(labels),
+            "stability": stabilities(matrix, labels, clustering.linkage, rng, clustering.on),
+        },
+        index=clusters,
+    )
+
+
+def _check_in_r(forest: Forest, distances: Dissimilarities, asked: str, seed: int) -> Step | None:
+    is_wanted = "kendall_colijn" in distances.names and asked in ("auto", "r")
+    if is_wanted and session.is_available(*treespace.PACKAGES):
+        return check_sample(forest, distances, seed)
+    return None

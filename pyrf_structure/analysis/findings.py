@@ -1,0 +1,132 @@
+"""Results as the sentences that a colleague would want first."""
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure.analysis.results import Evaluation
+from pyrf_structure.clustering import Clustering, Verdict
+from pyrf_structure.comparisons import Dissimilarities
+from pyrf_structure.cross_checking import Step
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.describing import describe_number
+
+_STABLE = 0.75  # Hennig's bound for a valid cluster
+_SHARE_WORTH_MENTIONING = 0.01
+
+
+def on_groups(by: str, verdict: Verdict, prediction_verdict: Verdict | None, n_trees: int) -> str:
+    sentences = [f"By {by}: {verdict}."]
+    if prediction_verdict is not None:
+        sentences.append(f"By their predictions: {prediction_verdict}.")
+    if verdict.n_trees < n_trees:
+        sentences.append(f"This was judged on a random {verdict.n_trees} of the {n_trees:,} trees.")
+    return " ".join(sentences)
+
+
+def on_clusters(
+    clustering: Clustering, verdict: Verdict, drivers: pd.DataFrame, profiles: pd.DataFrame
+) -> str:
+    k = clustering.n_clusters
+    if k == 1:
+        return f"All trees form one cluster, whose centre is tree {clustering.centers[0]}."
+    sizes = _listed([f"{size:,}" for size in profiles["n_trees"]])
+    opening = f"Cut into {k} clusters, they number {sizes}" if k <= 8 else f"They make {k} clusters"
+    n_stable = int((profiles["stability"] >= _STABLE).sum())
+    sentences = [f"{opening}; {n_stable or 'none'} of the {k} came back reliably in resampling."]
+    if verdict.n_clusters != k and not verdict.scores.empty:
+        sentences.append("Read them as a description of this forest, not as kinds of tree.")
+    if verdict.n_clusters > 1 and n_stable < k and clustering.linkage != "ward":
+        sentences.append("The real groups were found with Ward's linkage; choose that to see them.")
+    if len(drivers) > 1 and drivers["share"].notna().any():
+        first = drivers.loc[drivers["share"].idxmax()]
+        sentences.append(
+            f"{first['comparison']} separates them most, with {first['share']:.0%} of the spread."
+        )
+    return " ".join(sentences)
+
+
+def on_representatives(forest: Forest, evaluation: Evaluation | None) -> str:
+    if forest.is_boosted:
+        return (
+            "No few trees stand for this model: in boosting each fits the errors of those before, "
+            "and in a multiclass XGBoost or LightGBM forest each scores one class."
+        )
+    if evaluation is None:
+        return "No rows were given, so how well a few trees stand for the forest is not measured."
+    table = evaluation.representatives.set_index("method")
+    k = int(table["n_trees"]["center_trees"])
+    figure = ("{:.2f}" if forest.classes is None else "{:.1%}").format
+    centers, random, selected, refitted = (
+        figure(table["fidelity"][f"{method}_trees"])
+        for method in ("center", "random", "selected", "refitted")
+    )
+    subject = f"The {k} centre trees" if k > 1 else "The centre tree"
+    claim = (
+        f"followed the forest's values with R² {centers}"
+        if forest.classes is None
+        else f"agreed with the forest on {centers} of rows"
+    )
+    sentences = [
+        f"{subject} {claim}, against {random} for {k} at random, {selected} for {k} selected to "
+        f"follow it, and {refitted} for {k} with refitted leaves."
+    ]
+    if not evaluation.is_held_out:
+        sentences.append(
+            f"This was measured on {evaluation.n_rows:,} rows that were not used for selecting, "
+            "but are not held out: if the forest was trained on them, the figures are too good, "
+            "above all for trees that keep their own leaves. Test rows give fair ones."
+        )
+    else:
+        sentences.append(f"This was measured on {evaluation.n_rows:,} held-out rows.")
+        if "score" in table:
+            measure = "RMSE" if forest.classes is None else "accuracy"
+            whole, few = (
+                describe_number(table["score"][m], 3) for m in ("forest", "refitted_trees")
+            )
+            sentences.append(f"There the forest's {measure} is {whole}, and after refitting {few}.")
+    return " ".join(sentences)
+
+
+def on_labels(dissimilarities: Dissimilarities) -> str | None:
+    share = dissimilarities.share_without_shared_labels
+    if share is None or share < _SHARE_WORTH_MENTIONING:
+        return None
+    return (
+        f"For {share:.0%} of pairs Kendall-Colijn is 0 only because the trees share no label, "
+        "not because they are alike."
+    )
+
+
+def on_duplicates(duplicates: list[list[int]]) -> str | None:
+    n_copies = int(np.sum([len(group) - 1 for group in duplicates]))
+    if not n_copies:
+        return None
+    copies = "1 tree is an exact copy" if n_copies == 1 else f"{n_copies:,} trees are exact copies"
+    return f"{copies} of an earlier tree."
+
+
+def on_r(dissimilarities: Dissimilarities, check: Step | None, asked: str) -> str | None:
+    if "kendall_colijn" not in dissimilarities.names:
+        return None
+    if check is None:
+        reason = (
+            "R with treespace is not installed" if asked == "auto" else f"{asked} was asked for"
+        )
+        return f"R did not confirm the numbers: {reason}."
+    if check.status == "skipped":
+        return f"R did not confirm the numbers: {check.checked}."
+    if check.status != "ok":
+        return (
+            f"R and Python DISAGREE on Kendall-Colijn, by up to {check.max_difference:.3g} in "
+            f"{check.checked}; do not trust these results, and run cross_check."
+        )
+    if dissimilarities.backend == "r":
+        return f"R's treespace computed Kendall-Colijn, and Python agreed on {check.checked}."
+    return (
+        f"R confirmed the numbers: {dissimilarities.backend} computed Kendall-Colijn for speed, "
+        f"and R's treespace agreed on a random sample of {check.checked}."
+    )
+
+
+def _listed(items: list[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}"

@@ -1,0 +1,117 @@
+"""What ``analyze`` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.clustering import Clustering, Verdict
+from pyrf_structure.comparisons import Dissimilarities
+from pyrf_structure.forest import Forest
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation:
+    """The part of an analysis that needs rows.
+
+    Attributes
+    ----------
+    is_held_out
+        True when the figures come from test rows that the user kept from the forest. Otherwise
+        they come from a quarter of ``X`` that was not used for choosing or refitting, but that
+        the forest may have been trained on.
+    n_rows
+        How many rows the figures come from.
+    representatives
+        One row a ``method`` (``forest``, ``center_trees``, ``random_trees``, ``selected_trees``,
+        ``refitted_trees``, ``summary_tree``): ``n_trees``, ``fidelity`` to the forest and, given
+        targets, ``score``. The row for random trees is a mean over 50 draws.
+    selected, refitted
+        As many trees as there are clusters, from ``select_trees``. They need not be the same trees.
+    summary_tree, rules
+        One small tree distilled from the forest, and its leaves as rules.
+    tree_scores, score_by_size
+        Given targets: each tree's accuracy or RMSE, and the forest's against its number of trees.
+    """
+
+    is_held_out: bool
+    n_rows: int
+    representatives: pd.DataFrame
+    selected: Forest
+    refitted: Forest
+    summary_tree: Forest
+    rules: pd.DataFrame
+    tree_scores: Floats | None
+    score_by_size: pd.DataFrame | None
+
+    def __repr__(self) -> str:
+        rows = "held-out rows" if self.is_held_out else "rows"
+        return f"Evaluation(on {self.n_rows:,} {rows})\n{self.representatives}"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Analysis:
+    """The result of ``analyze``. Print it for the findings in plain sentences.
+
+    Attributes
+    ----------
+    verdict, prediction_verdict
+        Whether there are real groups by the comparisons used and, given rows, by predictions.
+    drivers
+        From ``cluster_drivers``.
+    profiles
+        From ``profile_clusters``, with each cluster's ``silhouette`` and ``stability``.
+    duplicates
+        From ``find_duplicates``.
+    evaluation
+        None without rows, and for a boosted model.
+    findings
+        Sentences by topic: ``groups``, ``clusters``, ``representatives``, ``labels``,
+        ``duplicates``, ``r``. Topics with nothing to say are absent.
+    provenance
+        Versions, backend, seed and options.
+    """
+
+    forest: Forest
+    dissimilarities: Dissimilarities
+    clustering: Clustering
+    verdict: Verdict
+    prediction_verdict: Verdict | None
+    drivers: pd.DataFrame
+    profiles: pd.DataFrame
+    duplicates: list[list[int]]
+    evaluation: Evaluation | None
+    findings: Mapping[str, str]
+    warnings: tuple[str, ...]
+    provenance: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Analysis of {self.forest!r}", *self._paragraphs()])
+
+    def _repr_html_(self) -> str:
+        columns = ["cluster", "n_trees", "center", "mean_depth", "stability", "root_variables"]
+        table = self.profiles[columns].to_html(index=False, float_format="{:.2f}".format)
+        text = "".join(f"<p>{escape(paragraph)}</p>" for paragraph in self._paragraphs())
+        # The classes keep notebooks from typesetting names with dollar signs as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><b>{escape(repr(self.forest))}</b></p>{text}{table}</div>"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a tree: its cluster, place on the map, size, root and, given targets, score."""
+        trees, names = self.forest.trees, [*self.forest.feature_names, None]
+        table = self.clustering.to_frame().assign(
+            n_nodes=[tree.n_nodes for tree in trees],
+            max_depth=[tree.max_depth for tree in trees],
+            root_variable=[names[tree.feature[0]] for tree in trees],
+        )
+        if self.evaluation is not None and self.evaluation.tree_scores is not None:
+            table["score"] = self.evaluation.tree_scores
+        return table
+
+    def _paragraphs(self) -> list[str]:
+        return [*self.findings.values(), *(f"Warning: {warning}" for warning in self.warnings)]

@@ -1,0 +1,86 @@
+"""``pyrf-structure analyze``."""
+
+import argparse
+import shutil
+import textwrap
+from pathlib import Path
+
+from pyrf_structure.cli import inputs
+
+
+def _clusters(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor 'auto'")
+    return text if text == "auto" else int(text)
+
+
+def _weights(text: str) -> list[float]:
+    try:
+        return [float(item) for item in inputs.names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers with commas between") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    inputs.add_arguments(parser)
+    add = (
+        parser.add_argument_group("measuring on unseen rows")
+        .add_mutually_exclusive_group()
+        .add_argument
+    )
+    add("--holdout", type=float, metavar="SHARE", help="keep this share of rows from the forest")
+    add("--test", type=Path, metavar="FILE", help="a table of rows that the forest has not seen")
+    add = parser.add_argument_group("comparing and clustering").add_argument
+    add("--clusters", type=_clusters, default=3, metavar="K|auto", help="default: 3")
+    add("--comparisons", type=inputs.names, metavar="A,B", help="default: the thesis's five")
+    add("--weights", type=_weights, metavar="1,2", help="one a comparison")
+    add("--backend", choices=["auto", "r", "python", "numba"], default="auto")
+    add("--normalize", choices=["minmax", "row_zscore", "none"], default="minmax")
+    add("--linkage", choices=["complete", "average", "ward"], default="complete")
+    add("--on", choices=["distances", "rows"], default="distances")
+    add = parser.add_argument_group("figures").add_argument
+    add("--formats", type=inputs.names, default=["png"], metavar="png,svg,pdf", help="default: png")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pyrf_structure._support.files import staged_folder
+    from pyrf_structure.analysis import analyze
+    from pyrf_structure.comparisons import COMPARISONS, THESIS_COMPARISONS
+    from pyrf_structure.errors import check_choice
+    from pyrf_structure.r import session, treespace
+    from pyrf_structure.report.folder import FORMATS, write_results
+
+    # What can be refused at once is, before a forest is grown.
+    for name in args.formats:
+        check_choice("A format", name, FORMATS)
+    for name in args.comparisons or ():
+        check_choice("A comparison", name, COMPARISONS)
+    if args.backend == "r":
+        session.require(*treespace.PACKAGES)
+    with staged_folder(args.out) as folder:
+        given = inputs.load(args)
+        analysis = analyze(
+            given.forest,
+            given.X,
+            given.y,
+            X_test=given.X_test,
+            y_test=given.y_test,
+            n_clusters=args.clusters,
+            comparisons=args.comparisons or THESIS_COMPARISONS,
+            backend=args.backend,
+            normalize=args.normalize,
+            weights=args.weights,
+            linkage=args.linkage,
+            on=args.on,
+            seed=args.seed,
+            n_jobs=args.jobs,
+        )
+        write_results(analysis, folder, args.formats)
+    width = min(shutil.get_terminal_size((100, 0)).columns, 100)
+    for sentences in analysis.findings.values():
+        print(f"\n{textwrap.fill(sentences, width)}")
+    print(
+        f"\nOpen {args.out / 'report.html'}; clusters.csv, analysis.npz and figures/ are beside it."
+    )
+    return 0

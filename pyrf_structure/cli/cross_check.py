@@ -1,0 +1,32 @@
+"""``pyrf-structure cross-check``."""
+
+import argparse
+
+from pyrf_structure.cli import inputs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clusters", type=int, default=3, metavar="K", help="default: 3")
+    parser.add_argument("--linkage", choices=["complete", "average", "ward"], default="complete")
+    inputs.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pyrf_structure.cross_checking import cross_check
+    from pyrf_structure.r import session, treespace
+
+    session.require(*treespace.PACKAGES)
+    given = inputs.load(args)
+    steps = cross_check(
+        given.forest, given.X, n_clusters=args.clusters, linkage=args.linkage, seed=args.seed
+    )
+    print(f"\n{'status':<9} {'step':<15} {'difference':<11} checked")
+    for step, checked, difference, status in steps.itertuples(index=False):
+        print(f"{status:<9} {step:<15} {difference:<11.2g} {checked}")
+    failed = steps["step"][steps["status"] == "mismatch"]
+    print(
+        f"\nR and Python DISAGREE on {', '.join(failed)}."
+        if len(failed)
+        else "\nR and Python agree."
+    )
+    return int(len(failed) > 0)

@@ -1,0 +1,201 @@
+"""The flags that say which table and which forest, and what they lead to."""
+
+import argparse
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pyrf_structure.errors import DataWarning, InputError, check_columns, check_seed
+
+if TYPE_CHECKING:
+    from pyrf_structure.forest import Forest
+
+_FOR_FITTING = ("engine", "trees", "task", "holdout")
+_FOR_READING = ("allow_pickle", "variable", "feature_names", "classes", "levels")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    forest: "Forest"
+    X: Any = None
+    y: Any = None
+    X_test: Any = None
+    y_test: Any = None
+
+
+def names(text: str) -> list[str]:
+    """Names with commas between them; one that holds a comma goes in double quotes."""
+    import csv
+
+    return next(csv.reader([text], skipinitialspace=True), [])
+
+
+def add_seed_and_jobs(parser: argparse.ArgumentParser, jobs: int | None = None) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
+    parser.add_argument(
+        "--jobs", type=int, default=jobs, metavar="N", help="workers; -1 is all cores"
+    )
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the table").add_argument
+    listed: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "A,B"}
+    add("--drop", **listed, help="columns to leave out")
+    add("--categorical", **listed, help="columns to treat as categories")
+    add("--missing", **listed, help="further marks for a missing value")
+    add(
+        "--separator",
+        metavar="CHAR",
+        help="between cells, or 'tab'; found from the file by default",
+    )
+    add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark")
+    add("--thousands", metavar="CHAR", help="the mark between thousands")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252; default: utf-8")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
+    add("--sheet", metavar="NAME", help="of an Excel file; default: the first")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", nargs="?", type=Path, help="a CSV, TSV, Excel or Parquet file")
+    parser.add_argument("--target", metavar="COLUMN", help="the column to predict")
+    add_seed_and_jobs(parser)
+    add = parser.add_argument_group("growing a forest").add_argument
+    add("--engine", choices=["auto", "r", "sklearn"], help="default: R if it is there")
+    add("--trees", type=int, metavar="N", help="default: 100")
+    add("--task", choices=["auto", "classification", "regression"], help="default: by the target")
+    add = parser.add_argument_group("reading a forest").add_argument
+    add("--model", type=Path, metavar="FILE", help="a model file, or an analysis.npz")
+    add("--allow-pickle", action="store_true", help="load a pickle, which RUNS any code in it")
+    add("--variable", metavar="NAME", help="which model of an .RData file")
+    add("--feature-names", type=names, metavar="A,B", help="for a model that keeps none")
+    add("--classes", type=names, metavar="A,B", help="for a model that keeps none")
+    add("--levels", action="append", metavar="COLUMN=A,B", help="categories in training order")
+    add_table_arguments(parser)
+
+
+def read_rows(
+    path: Path, target: str | None, args: argparse.Namespace, *, is_test: bool = False
+) -> tuple[Any, Any]:
+    from pyrf_structure.tables import read_table
+
+    table = read_table(
+        path,
+        separator="\t" if args.separator in ("tab", r"\t") else args.separator,
+        decimal=args.decimal,
+        thousands=args.thousands,
+        date_format=args.date_format,
+        encoding=args.encoding,
+        header=args.header,
+        sheet=args.sheet,
+        missing=args.missing,
+        categorical=args.categorical,
+        # Test rows need not have the columns that are left out.
+        drop=args.drop.__contains__ if is_test else args.drop,
+    )
+    print(f"Read {len(table):,} rows and {table.shape[1]:,} columns from {path}.")
+    for note in table.attrs["notes"]:
+        print(f"  {note}")
+    if target is None:
+        return table, None
+    table = table.rename(columns=str)
+    check_columns("the target", target, table.columns)
+    return table.drop(columns=target), table[target]
+
+
+def load(args: argparse.Namespace) -> Inputs:
+    from pyrf_structure.forest.forest import WARNING
+
+    _check_combination(args)
+    X, y = read_rows(args.table, args.target, args) if args.table else (None, None)
+    X_test = y_test = None
+    if getattr(args, "test", None):
+        X_test, y_test = _read_test_rows(args)
+    elif getattr(args, "holdout", None) is not None:
+        X, y, X_test, y_test = _hold_out(X, y, args)
+    forest = _read_model(args) if args.model else _fit(X, y, args)
+    print(f"{'Read' if args.model else 'Grew'} {forest!r}.")
+    for note in forest.notes:
+        if not note.startswith(WARNING):
+            print(f"  {note}")
+    if X is not None and y is None and forest.target_name in X:
+        print(f"  The model's target is {forest.target_name!r}.")
+        y, y_test = (
+            X[forest.target_name],
+            None if X_test is None else X_test.get(forest.target_name),
+        )
+    if X is not None and forest.needs_transform and forest.transform is None:
+        warnings.warn(
+            "The table is not used: this model splits on preprocessed columns, and its file does "
+            "not hold steps that can be run here. In Python, see Forest.with_transform.",
+            DataWarning,
+            stacklevel=1,
+        )
+        return Inputs(forest)
+    return Inputs(forest, X, y, X_test, y_test)
+
+
+def _check_combination(args: argparse.Namespace) -> None:
+    check_seed(args.seed)
+    if args.model is None and (args.table is None or args.target is None):
+        raise InputError("Give a table and --target COLUMN to grow a forest, or --model FILE.")
+    if args.table is None and (args.target or getattr(args, "test", None)):
+        raise InputError("--target and --test need the training table too; name it.")
+    for name in _FOR_FITTING if args.model else _FOR_READING:
+        if (value := getattr(args, name, None)) is not None and value is not False:
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(
+                f"{flag} has no meaning {'with' if args.model else 'without'} --model."
+            )
+
+
+def _read_test_rows(args: argparse.Namespace) -> tuple[Any, Any]:
+    try:
+        return read_rows(args.test, args.target, args, is_test=True)
+    except InputError as error:
+        raise InputError(f"In {args.test}: {error}") from error
+
+
+def _hold_out(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, ...]:
+    import numpy as np
+
+    from pyrf_structure.experiments.table import Table
+
+    train, test = Table(X, y, "auto", ()).split(args.holdout, np.random.default_rng(args.seed))
+    print(f"  Held out {len(test.y):,} rows.")
+    return train.X, train.y, test.X, test.y
+
+
+def _fit(X: Any, y: Any, args: argparse.Namespace) -> "Forest":
+    from pyrf_structure.fitting import fit_forest
+
+    forest = fit_forest(
+        X,
+        y,
+        engine=args.engine or "auto",
+        n_trees=100 if args.trees is None else args.trees,
+        seed=args.seed,
+        task=args.task or "auto",
+        n_jobs=args.jobs,
+    )
+    return replace(forest, options={**forest.options, "table": args.table.name, "drop": args.drop})
+
+
+def _read_model(args: argparse.Namespace) -> "Forest":
+    from pyrf_structure.readers import read_forest
+    from pyrf_structure.storage import load as load_saved
+
+    model = args.model
+    if model.suffix.lower() == ".npz":
+        saved = load_saved(model)
+        model = getattr(saved, "forest", saved)
+    levels = (item.partition("=") for item in args.levels or ())
+    return read_forest(
+        model,
+        allow_pickle=args.allow_pickle,
+        feature_names=args.feature_names,
+        classes=args.classes,
+        levels={name: names(labels) for name, _, labels in levels},
+        variable=args.variable,
+    )

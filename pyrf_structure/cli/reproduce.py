@@ -1,0 +1,58 @@
+"""``pyrf-structure reproduce``."""
+
+import argparse
+from pathlib import Path
+
+from pyrf_structure.cli import inputs
+from pyrf_structure.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="a stopped run resumes from here")
+    add("--splits", type=int, default=100, metavar="N", help="of each table; default: 100")
+    add(
+        "--datasets",
+        type=inputs.names,
+        metavar="A,B",
+        help="of iris, drug_use, drug_use_no_leak, ames, birth_weight, synthetic; default: all",
+    )
+    add(
+        "--engine",
+        choices=["auto", "r", "sklearn"],
+        default="auto",
+        help="default: R if it is there",
+    )
+    inputs.add_seed_and_jobs(parser, jobs=-1)
+    add("--scheduler", metavar="ADDRESS", help="run the splits on this Dask cluster")
+    add("--tb", type=Path, metavar="FILE", help="your tuberculosis table, to replace the stand-in")
+    add("--tb-target", metavar="COLUMN", help="its target")
+    inputs.add_table_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pyrf_structure._support.files import staged_folder
+    from pyrf_structure.experiments.running import Workers
+    from pyrf_structure.experiments.study import TITLES, run_study
+    from pyrf_structure.report.study import write_study
+
+    if (args.tb is None) != (args.tb_target is None):
+        raise InputError("--tb and --tb-target go together; give both.")
+    study = run_study(
+        args.out / "splits",
+        args.datasets,
+        inputs.read_rows(args.tb, args.tb_target, args) if args.tb else None,
+        n_splits=args.splits,
+        engine=args.engine,
+        seed=args.seed,
+        workers=Workers(args.jobs, args.scheduler),
+        announce=lambda title: print(f"{title} ...", flush=True),
+    )
+    with staged_folder(args.out) as folder:
+        claims = write_study(study, folder)
+    for name, reason in study.left_out.items():
+        print(f"Left out {TITLES[name]}: {reason}")
+    counts = ", ".join(f"{n} {verdict}" for verdict, n in claims["verdict"].value_counts().items())
+    print(f"Claims: {counts}. The experiments took {study.seconds / 60:.1f} CPU minutes.")
+    print(f"Open {args.out / 'summary.html'}.")
+    return 0

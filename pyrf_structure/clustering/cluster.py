@@ -1,0 +1,177 @@
+"""Grouping trees, and finding the one at the centre of each group."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure._support.arrays import Floats, Ints, read_only
+from pyrf_structure.clustering.linkage import LINKAGES, TARGETS, cut, link
+from pyrf_structure.clustering.mds import classical_mds, share_shown
+from pyrf_structure.clustering.verdict import Verdict, assess_clusters
+from pyrf_structure.comparisons.dissimilarities import Dissimilarities, require_dissimilarities
+from pyrf_structure.errors import InputError, check_choice, check_count
+
+_TIE = 1e-9
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Clustering:
+    """The result of ``cluster``. Trees and clusters count from 0.
+
+    Attributes
+    ----------
+    labels
+        Each tree's cluster, numbered by first appearance.
+    centers
+        Each cluster's centre tree: the nearest to the mean of the cluster's own MDS map.
+    medoids
+        Each cluster's tree with the least total distance to the others in it.
+    merges
+        The dendrogram, as SciPy's linkage matrix.
+    coordinates, cluster_coordinates
+        Shape (n_trees, 2): each tree on the MDS map of the forest, and of its own cluster.
+    map_share
+        The share of the squared distances that the forest's map shows.
+    verdict
+        The evidence for the number of clusters, when that was ``"auto"``.
+    """
+
+    labels: Ints
+    centers: Ints
+    medoids: Ints
+    linkage: str
+    on: str
+    merges: Floats
+    coordinates: Floats
+    cluster_coordinates: Floats
+    map_share: float
+    verdict: Verdict | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Clustering({len(self.labels):,} trees, {self.linkage} linkage; "
+            f"sizes {np.bincount(self.labels).tolist()}, centers {self.centers.tolist()})"
+        )
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.centers)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a tree: its cluster, its part in it, and its place on the map."""
+        trees = np.arange(len(self.labels))
+        return pd.DataFrame(
+            {
+                "tree": trees,
+                "cluster": self.labels,
+                "is_center": np.isin(trees, self.centers),
+                "is_medoid": np.isin(trees, self.medoids),
+                "mds_1": self.coordinates[:, 0],
+                "mds_2": self.coordinates[:, 1],
+            }
+        )
+
+
+def cluster(
+    dissimilarities: Dissimilarities,
+    n_clusters: int | Literal["auto"] = 3,
+    *,
+    linkage: str = "complete",
+    on: str = "distances",
+    seed: int = 0,
+) -> Clustering:
+    """Group the trees by their combined distances, and find each group's centre tree.
+
+    Parameters
+    ----------
+    n_clusters
+        Any number yields that many groups, real or not. ``"auto"`` takes the number that
+        ``assess_clusters`` finds evidence for, which is often 1.
+    linkage
+        ``"complete"``, as in the thesis, ``"average"`` or ``"ward"`` (R's ``ward.D2``).
+    on
+        ``"distances"`` clusters the combined matrix itself. ``"rows"`` clusters the Euclidean
+        distances between its rows, as R's ``heatmap.2`` does by default.
+    seed
+        For the random halves of ``"auto"``; nothing else is random.
+
+    Examples
+    --------
+    >>> c = cluster(compare(forest), n_clusters=3)  # doctest: +SKIP
+    >>> forest.subset(c.centers).predict(X)  # doctest: +SKIP
+    """
+    require_dissimilarities(dissimilarities)
+    check_options(dissimilarities.n_trees, n_clusters, linkage, on)
+    verdict = None
+    if n_clusters == "auto":
+        verdict = assess_clusters(dissimilarities, seed=seed)
+        n_clusters = verdict.n_clusters
+    merges = link(dissimilarities.condensed(), linkage, on)
+    labels = cut(merges, n_clusters)
+    centers, medoids, cluster_coordinates = find_centers(dissimilarities, labels)
+    coordinates = (
+        cluster_coordinates if n_clusters == 1 else classical_mds(dissimilarities.matrix())
+    )
+    return Clustering(
+        labels=read_only(labels),
+        centers=read_only(centers),
+        medoids=read_only(medoids),
+        linkage=linkage,
+        on=on,
+        merges=read_only(merges),
+        coordinates=read_only(coordinates),
+        cluster_coordinates=read_only(cluster_coordinates),
+        map_share=share_shown(dissimilarities.condensed(), coordinates),
+        verdict=verdict,
+    )
+
+
+def check_options(n_trees: int, n_clusters: object, linkage: str, on: str) -> None:
+    check_choice("linkage", linkage, LINKAGES)
+    check_choice("on", on, TARGETS)
+    if n_trees < 2:
+        raise InputError("Clustering needs at least 2 trees, and this forest has 1; grow more.")
+    if n_clusters != "auto" and check_count("n_clusters", n_clusters) > n_trees:
+        raise InputError(
+            f"Cannot make {n_clusters} clusters of {n_trees} trees; ask for at most {n_trees}."
+        )
+
+
+def find_centers(dissimilarities: Dissimilarities, labels: Ints) -> tuple[Ints, Ints, Floats]:
+    """Each cluster's centre tree and medoid, and each tree's place on its cluster's map."""
+    centers, medoids, coordinates = [], [], np.empty((len(labels), 2))
+    for label in range(labels.max() + 1):
+        members = np.flatnonzero(labels == label)
+        center, medoid, coordinates[members] = find_center(dissimilarities, members)
+        centers.append(center)
+        medoids.append(medoid)
+    return np.array(centers), np.array(medoids), coordinates
+
+
+def find_center(dissimilarities: Dissimilarities, members: Ints) -> tuple[int, int, Floats]:
+    distances = dissimilarities.matrix(trees=members)
+    medoid = members[_first_least(distances.mean(axis=1))]
+    points = classical_mds(distances)
+    from_mean = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    return members[0 if len(members) < 3 else _first_least(from_mean)], medoid, points
+
+
+def _first_least(values: Floats) -> int:
+    return int(np.argmax(values <= values.min() + _TIE))
+
+
+def require_clustering(clustering: object) -> None:
+    if not isinstance(clustering, Clustering):
+        raise InputError(
+            f"Expected a Clustering but got {type(clustering).__name__}; call cluster."
+        )
+
+
+def require_same_trees(n_trees: int, clustering: Clustering) -> None:
+    require_clustering(clustering)
+    if len(clustering.labels) != n_trees:
+        raise InputError(
+            f"That is not a Clustering of these {n_trees} trees; pass what cluster gave for them."
+        )

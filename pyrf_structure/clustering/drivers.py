@@ -1,0 +1,91 @@
+"""Which comparisons make the clusters."""
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure.clustering.cluster import Clustering, require_same_trees
+from pyrf_structure.clustering.linkage import contingency, cut, link
+from pyrf_structure.comparisons.condensed import row_slices
+from pyrf_structure.comparisons.dissimilarities import (
+    Dissimilarities,
+    among,
+    require_dissimilarities,
+)
+from pyrf_structure.errors import check_seed
+
+MOST_TREES = 2_000
+
+
+def cluster_drivers(
+    dissimilarities: Dissimilarities, clustering: Clustering, *, seed: int = 0
+) -> pd.DataFrame:
+    """Say how much each comparison does to set the clusters apart.
+
+    Returns
+    -------
+    DataFrame
+        One row a ``comparison``. ``share`` is its part in how much farther apart trees are
+        between clusters than within them; shares add up to 1, and one that works against the
+        clusters is negative. ``agreement_without`` is the adjusted Rand index between the
+        clusters made with it and without it (1: no change), on at most 2,000 trees.
+
+    Examples
+    --------
+    >>> cluster_drivers(d, cluster(d)).sort_values("share").tail(1)  # doctest: +SKIP
+    """
+    require_dissimilarities(dissimilarities)
+    require_same_trees(dissimilarities.n_trees, clustering)
+    names, labels = dissimilarities.names, clustering.labels
+    gaps = np.array(
+        [
+            _gap(dissimilarities.recombine(name).condensed(), labels) if weight else 0.0
+            for name, weight in dissimilarities.weights.items()
+        ]
+    )
+    sample = among(dissimilarities, sample_indices(len(labels), MOST_TREES, check_seed(seed)))
+
+    def clusters_by(kept: list[str]) -> Ints:
+        merges = link(sample.recombine(kept).condensed(), clustering.linkage, clustering.on)
+        return cut(merges, min(clustering.n_clusters, sample.n_trees))
+
+    with_all = clusters_by(list(names))
+    counted = [name for name in names if dissimilarities.weights[name]]
+    others = [[other for other in counted if other != name] for name in names]
+    return pd.DataFrame(
+        {
+            "comparison": names,
+            "share": gaps / gaps.sum() if gaps.sum() > 0 else np.nan,
+            "agreement_without": [
+                adjusted_rand_index(with_all, clusters_by(kept)) if kept else np.nan
+                for kept in others
+            ],
+        }
+    )
+
+
+def _gap(condensed: Floats, labels: Ints) -> float:
+    """The mean distance between clusters, less the mean distance within them."""
+    n_within = _count_pairs(np.bincount(labels))
+    if n_within == len(condensed):
+        return 0.0
+    within = sum(
+        condensed[pairs][labels[tree + 1 :] == labels[tree]].sum()
+        for tree, pairs in row_slices(len(labels))
+    )
+    return (condensed.sum() - within) / (len(condensed) - n_within) - within / max(n_within, 1)
+
+
+def adjusted_rand_index(first: Ints, second: Ints) -> float:
+    table = contingency(first, second)
+    in_first, in_second = _count_pairs(table.sum(axis=1)), _count_pairs(table.sum(axis=0))
+    by_chance = in_first * in_second / _count_pairs(table.sum())
+    at_best = (in_first + in_second) / 2
+    return (
+        1.0 if at_best == by_chance else (_count_pairs(table) - by_chance) / (at_best - by_chance)
+    )
+
+
+def _count_pairs(sizes: Ints) -> int:
+    return int(np.sum(sizes * (sizes - 1) // 2))

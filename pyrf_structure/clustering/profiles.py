@@ -1,0 +1,140 @@
+"""Each cluster in numbers and in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure.clustering.cluster import Clustering, require_same_trees
+from pyrf_structure.comparisons import nodes
+from pyrf_structure.comparisons.job import Job
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.aggregation import finish_outputs
+from pyrf_structure.forest.describing import describe_number
+from pyrf_structure.forest.forest import encode, require_averaging, require_forest
+from pyrf_structure.forest.scoring import encode_target, score_name, score_outputs
+from pyrf_structure.forest.traversal import tree_outputs
+
+_MOST_VARIABLES = 3
+_LEAST_EFFECT = 0.5  # in standard deviations of the variable's count over all trees
+
+
+def profile_clusters(
+    forest: Forest, clustering: Clustering, X: Any = None, y: Any = None
+) -> pd.DataFrame:
+    """Describe each cluster; given rows and their targets, score it too.
+
+    Returns
+    -------
+    DataFrame
+        One row a ``cluster``: ``n_trees``, ``center``, ``medoid``, ``median_nodes``,
+        ``mean_depth``, ``mean_balance`` (0 is even, 1 a chain), its commonest ``root_variables``,
+        the variables that it ``uses_more`` and ``uses_less`` than the other trees, and a
+        ``description``. With rows: ``score`` for its trees as one forest and ``mean_tree_score``
+        for them alone, as accuracy or RMSE.
+
+    Examples
+    --------
+    >>> print(*profile_clusters(forest, c, X_test, y_test)["description"])  # doctest: +SKIP
+    """
+    require_forest(forest)
+    require_same_trees(len(forest), clustering)
+    if (X is None) != (y is None):
+        raise InputError("Scoring clusters needs both X and y; give both or neither.")
+    if X is None:
+        return build_profiles(forest, clustering, None)
+    rows = encode(forest, X)
+    target = encode_target(forest, y, len(rows))
+    return build_profiles(forest, clustering, score_clusters(forest, clustering, rows, target))
+
+
+def score_clusters(
+    forest: Forest, clustering: Clustering, rows: Floats, target: NDArray[Any]
+) -> tuple[Floats, Floats]:
+    """Each tree's score, and each cluster's as a forest of its own."""
+    require_averaging(forest, "The accuracy of a cluster")
+    totals = np.zeros((clustering.n_clusters, len(rows), forest.trees[0].value.shape[1]))
+
+    def score(total: Floats, n_trees: int) -> float:
+        return score_outputs(forest, finish_outputs(forest.aggregation, total, n_trees), target)
+
+    of_trees = []
+    for label, outputs in zip(clustering.labels, tree_outputs(forest.trees, rows), strict=True):
+        totals[label] += outputs
+        of_trees.append(score(outputs, 1))
+    return np.array(of_trees), np.array(list(map(score, totals, np.bincount(clustering.labels))))
+
+
+def build_profiles(
+    forest: Forest, clustering: Clustering, scores: tuple[Floats, Floats] | None
+) -> pd.DataFrame:
+    job = Job(forest)
+    sizes = np.array([tree.n_nodes for tree in forest.trees])
+    roots = np.array([tree.feature[0] for tree in forest.trees])
+    depths, balances = job.per_tree(nodes.max_depths), job.per_tree(nodes.colless_indices)
+    counts = job.per_variable(nodes.variable_counts)
+    records = []
+    for label in range(clustering.n_clusters):
+        own = clustering.labels == label
+        more, less = _setting_apart(forest, counts, own)
+        record = {
+            "cluster": label,
+            "n_trees": own.sum(),
+            "center": clustering.centers[label],
+            "medoid": clustering.medoids[label],
+            "median_nodes": np.median(sizes[own]),
+            "mean_depth": depths[own].mean(),
+            "mean_balance": balances[own].mean(),
+            "root_variables": _commonest_roots(forest, roots[own]),
+            "uses_more": more,
+            "uses_less": less,
+        }
+        if scores is not None:
+            record |= {"score": scores[1][label], "mean_tree_score": scores[0][own].mean()}
+        records.append(record | {"description": _describe(record, forest, depths.mean())})
+    return pd.DataFrame(records)
+
+
+def _commonest_roots(forest: Forest, roots: Ints) -> str:
+    names = [*forest.feature_names, "no split"]
+    variables, counts = np.unique(roots, return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:_MOST_VARIABLES]
+    return ", ".join(f"{names[variables[k]]} ({counts[k] / len(roots):.0%})" for k in order)
+
+
+def _setting_apart(forest: Forest, counts: Ints, own: Bools) -> tuple[str, str]:
+    if own.all():
+        return "", ""
+    spread = counts.std(axis=0)
+    gap = counts[own].mean(axis=0) - counts[~own].mean(axis=0)
+    effect = gap / np.where(spread > 0, spread, 1)
+
+    def leading(values: Floats) -> str:
+        order = np.argsort(-values, kind="stable")[:_MOST_VARIABLES]
+        return ", ".join(forest.features[k].name for k in order if values[k] >= _LEAST_EFFECT)
+
+    return leading(effect), leading(-effect)
+
+
+def _describe(profile: Mapping[str, Any], forest: Forest, forest_depth: float) -> str:
+    size, nodes_a_tree = profile["n_trees"], profile["median_nodes"]
+    sentences = [
+        f"{size:,} tree{'s' * bool(size > 1)} with a median of {nodes_a_tree:,.0f} nodes "
+        f"and a mean depth of {profile['mean_depth']:.1f} (whole forest: {forest_depth:.1f}).",
+        f"Roots: {profile['root_variables']}.",
+    ]
+    uses = [
+        f"{way} on {profile[f'uses_{way}']}" for way in ("more", "less") if profile[f"uses_{way}"]
+    ]
+    if uses:
+        sentences.append(f"Splits {', and '.join(uses)}, than the other trees.")
+    if "score" in profile:
+        measure = {"rmse": "RMSE", "accuracy": "Accuracy"}[score_name(forest)]
+        together, alone = (describe_number(profile[k], 3) for k in ("score", "mean_tree_score"))
+        each = f" together, {alone} for the average tree" if size > 1 else ""
+        sentences.append(f"{measure}: {together}{each}.")
+    return " ".join(sentences)

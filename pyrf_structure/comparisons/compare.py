@@ -1,0 +1,167 @@
+"""Running the comparisons that the user asked for."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.limits import check_memory
+from pyrf_structure._support.threads import count_workers
+from pyrf_structure.comparisons import by_matching, by_rows, by_sets, by_summary
+from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, read_weights
+from pyrf_structure.comparisons.condensed import Condensed, count_pairs, fill_by_rows
+from pyrf_structure.comparisons.dissimilarities import COMBINED, SHARED_LABELS, Dissimilarities
+from pyrf_structure.comparisons.job import Job
+from pyrf_structure.comparisons.kendall_colijn import BACKENDS, choose_backend, kendall_colijn
+from pyrf_structure.errors import InputError, check_choice
+from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest.forest import encode, require_forest
+
+TreeDistance = Callable[[Tree, Tree], float]
+Comparisons = str | TreeDistance | Iterable[str | TreeDistance] | Mapping[str, TreeDistance]
+
+_IN_PYTHON: dict[str, Callable[[Job], Condensed]] = {
+    "symmetric_difference": by_sets.symmetric_difference,
+    "max_depth": by_summary.max_depth,
+    "min_variable_depth": by_summary.min_variable_depth,
+    "variable_count": by_summary.variable_count,
+    "balance": by_summary.balance,
+    "variable_use": by_summary.variable_use,
+    "weighted_variable_use": by_summary.weighted_variable_use,
+    "partition": by_rows.partition,
+    "prediction": by_rows.prediction,
+    "split_paths": by_sets.split_paths,
+    "split_points": by_matching.split_points,
+    "rules": by_matching.rules,
+}
+
+COMPARISONS = ("kendall_colijn", *_IN_PYTHON)
+THESIS_COMPARISONS = COMPARISONS[:5]
+
+
+def compare(
+    forest: Forest,
+    comparisons: Comparisons = THESIS_COMPARISONS,
+    X: Any = None,
+    *,
+    backend: str = "auto",
+    normalize: str = "minmax",
+    weights: Weights = None,
+    n_jobs: int | None = None,
+    split_tolerance: float | Mapping[str, float] | None = None,
+) -> Dissimilarities:
+    """Measure how far apart every two trees are.
+
+    Parameters
+    ----------
+    comparisons
+        Names from ``COMPARISONS``, and your own functions of two trees, which must be symmetric.
+        A function goes by its ``__name__``, or by its key in a mapping.
+    X
+        Rows, for ``partition``, ``prediction`` and ``split_points``.
+    backend
+        What computes Kendall-Colijn; all give the same numbers. ``"r"`` is treespace,
+        ``"python"`` plain NumPy and ``"numba"`` the fastest. ``"auto"`` takes R for jobs of a few
+        seconds. A named backend never falls back.
+    normalize
+        ``"minmax"``, ``"row_zscore"`` or ``"none"``: how each matrix is scaled before the sum.
+    weights
+        One number a comparison, or a mapping from names, in which the default is 1.
+    n_jobs
+        Threads, as in scikit-learn: None is 1, and -1 is all cores.
+    split_tolerance
+        How far apart two thresholds may be and still match in ``split_points``, for all
+        variables or by name. The default is a quarter of each standard deviation in ``X``.
+
+    Examples
+    --------
+    >>> d = compare(forest, [*THESIS_COMPARISONS, "prediction"], X)  # doctest: +SKIP
+    >>> d.matrix("prediction").shape  # doctest: +SKIP
+    (100, 100)
+    """
+    require_forest(forest)
+    job = Job(
+        forest,
+        rows=None if X is None else encode(forest, X),
+        n_threads=count_workers(n_jobs),
+        split_tolerance=by_matching.read_tolerance(forest, split_tolerance),
+    )
+    return run_job(job, comparisons, backend=backend, normalize=normalize, weights=weights)
+
+
+def run_job(
+    job: Job,
+    comparisons: Comparisons,
+    *,
+    backend: str = "auto",
+    normalize: str = "minmax",
+    weights: Weights = None,
+) -> Dissimilarities:
+    check_choice("backend", backend, BACKENDS)
+    check_choice("normalize", normalize, NORMALIZATIONS)
+    wanted = _read_comparisons(comparisons)
+    weight_of = read_weights(list(wanted), weights)
+    _check_size(job.n_trees, list(wanted))
+    # Kendall-Colijn goes last: the others may still refuse, and R can take minutes.
+    ran = choose_backend(job.forest, backend) if "kendall_colijn" in wanted else "python"
+    parts = {name: function(job) for name, function in wanted.items() if function}
+    if "kendall_colijn" in wanted:
+        parts["kendall_colijn"], parts[SHARED_LABELS] = kendall_colijn(job, ran)
+    return Dissimilarities(
+        n_trees=job.n_trees,
+        backend=ran,
+        normalize=normalize,
+        weights=weight_of,
+        _parts={name: parts[name] for name in (*wanted, SHARED_LABELS) if name in parts},
+    )
+
+
+def _read_comparisons(comparisons: Comparisons) -> dict[str, Callable[[Job], Condensed] | None]:
+    items: list[tuple[str, Any]]
+    if isinstance(comparisons, Mapping):
+        items = list(comparisons.items())
+    else:
+        given: Any = comparisons
+        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        items = [(getattr(item, "__name__", str(item)), item) for item in listed]
+    wanted: dict[str, Callable[[Job], Condensed] | None] = {}
+    for name, item in items:
+        if name in wanted or (callable(item) and name in (*COMPARISONS, COMBINED, SHARED_LABELS)):
+            raise InputError(f"The name {name!r} is taken; give each comparison its own name.")
+        if not callable(item):
+            check_choice("A comparison", item, COMPARISONS)
+        if not callable(item) and item != name:
+            raise InputError(f"{item!r} cannot be renamed {name!r}; map names to functions.")
+        wanted[name] = partial(_own, name, item) if callable(item) else _IN_PYTHON.get(name)
+    if not wanted:
+        raise InputError("There is nothing to compare by; name at least one comparison.")
+    return wanted
+
+
+def _own(name: str, function: TreeDistance, job: Job) -> Condensed:
+    trees = job.forest.trees
+
+    def row(first: int) -> Floats:
+        values = [function(trees[first], other) for other in trees[first + 1 :]]
+        for second, value in enumerate(values, first + 1):
+            if not isinstance(value, Real | np.bool_) or not 0 <= float(value) < np.inf:
+                raise InputError(
+                    f"The comparison {name!r} gave {value!r} for trees {first} and {second}; "
+                    "it must give a finite number of at least 0."
+                )
+        return np.array(values, dtype=np.float64)
+
+    return Condensed(fill_by_rows(len(trees), row))
+
+
+def _check_size(n_trees: int, names: list[str]) -> None:
+    # Whole numbers take 2 to 4 bytes a pair; the sum and clustering's working copy take 8 each.
+    bytes_a_pair = 16 + sum(4 if name in THESIS_COMPARISONS else 8 for name in names)
+    check_memory(
+        bytes_a_pair * count_pairs(n_trees),
+        f"Comparing {n_trees:,} trees",
+        "compare a sample of them, taken with forest.subset",
+    )

@@ -1,0 +1,128 @@
+"""The result of ``compare``."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import squareform
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.limits import check_memory
+from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, combine, read_weights
+from pyrf_structure.comparisons.condensed import Condensed, pair_positions
+from pyrf_structure.errors import InputError, check_choice
+from pyrf_structure.forest.forest import tree_numbers
+
+COMBINED = "combined"
+SHARED_LABELS = "shared_labels"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dissimilarities:
+    """Every pair of trees under each comparison, and under their normalised, weighted sum.
+
+    Beside the comparisons' names, ``"combined"`` gives the sum, and ``"shared_labels"`` the
+    number of labels on which Kendall-Colijn rests.
+
+    Attributes
+    ----------
+    backend
+        What computed Kendall-Colijn: ``"r"``, ``"python"`` or ``"numba"``.
+    """
+
+    n_trees: int
+    backend: str
+    normalize: str
+    weights: Mapping[str, float]
+    _parts: Mapping[str, Condensed]
+
+    def __repr__(self) -> str:
+        return (
+            f"Dissimilarities({self.n_trees:,} trees; {', '.join(self.names)}; "
+            f"normalize={self.normalize!r}, backend={self.backend!r})"
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The comparisons in the combined matrix."""
+        return tuple(self.weights)
+
+    @property
+    def share_without_shared_labels(self) -> float | None:
+        """The share of pairs whose Kendall-Colijn is 0 only because they share no label."""
+        if SHARED_LABELS not in self._parts or self.n_trees < 2:
+            return None
+        counts = self._parts[SHARED_LABELS].values
+        return 1 - np.count_nonzero(counts) / len(counts)
+
+    def matrix(self, name: str = COMBINED, trees: Iterable[int] | None = None) -> Floats:
+        """A new square array with a zero diagonal, for all trees or for the given ones."""
+        part = self._part(name)
+        chosen = np.arange(self.n_trees) if trees is None else tree_numbers(trees, self.n_trees)
+        check_memory(12 * len(chosen) ** 2, "The square matrix", "use condensed() or fewer trees")
+        if trees is None:
+            return squareform(part.values if name == COMBINED else part.decode(), checks=False)
+        return part.square(self.n_trees, chosen)
+
+    def condensed(self, name: str = COMBINED) -> Floats:
+        """One value a pair i < j, in the order of SciPy's ``pdist`` and R's ``dist``."""
+        return self._combined.values if name == COMBINED else self._part(name).decode()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a pair: ``i``, ``j``, and a column for every name."""
+        first, second = np.triu_indices(self.n_trees, 1)
+        columns = {name: self.condensed(name) for name in (*self._parts, COMBINED)}
+        return pd.DataFrame({"i": first, "j": second} | columns)
+
+    def recombine(
+        self,
+        comparisons: str | Iterable[str] | None = None,
+        *,
+        normalize: str | None = None,
+        weights: Weights = None,
+    ) -> "Dissimilarities":
+        """Combine the same distances another way, without comparing any tree again."""
+        given = [comparisons] if isinstance(comparisons, str) else comparisons
+        names = self.names if given is None else tuple(dict.fromkeys(given))
+        if not names:
+            raise InputError("There is nothing to combine; name at least one comparison.")
+        for name in names:
+            check_choice("The comparison", name, self.names)
+        normalize = self.normalize if normalize is None else normalize
+        check_choice("normalize", normalize, NORMALIZATIONS)
+        own = {name: self.weights[name] for name in names}
+        kept = [*names, SHARED_LABELS] if "kendall_colijn" in names else names
+        return replace(
+            self,
+            normalize=normalize,
+            weights=read_weights(names, own if weights is None and any(own.values()) else weights),
+            _parts={name: self._parts[name] for name in kept},
+        )
+
+    def _part(self, name: str) -> Condensed:
+        check_choice("The comparison", name, (*self._parts, COMBINED))
+        return self._combined if name == COMBINED else self._parts[name]
+
+    @cached_property
+    def _combined(self) -> Condensed:
+        return Condensed(combine(self._parts, self.weights, self.normalize, self.n_trees))
+
+
+def among(dissimilarities: Dissimilarities, trees: Iterable[int]) -> Dissimilarities:
+    """The distances among some distinct trees, normalised as if there were no others."""
+    chosen = tree_numbers(trees, dissimilarities.n_trees)
+    first, second = np.triu_indices(len(chosen), 1)
+    pairs = pair_positions(dissimilarities.n_trees, chosen[first], chosen[second])
+    parts = dissimilarities._parts
+    taken = {name: replace(part, values=part.values[pairs]) for name, part in parts.items()}
+    return replace(dissimilarities, n_trees=len(chosen), _parts=taken)
+
+
+def require_dissimilarities(dissimilarities: object) -> None:
+    if not isinstance(dissimilarities, Dissimilarities):
+        raise InputError(
+            f"Expected Dissimilarities but got {type(dissimilarities).__name__}; "
+            "call compare on the forest first."
+        )

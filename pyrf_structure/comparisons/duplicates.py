@@ -1,0 +1,45 @@
+"""Trees that a forest grew more than once."""
+
+import numpy as np
+
+from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest.ancestry import preorder_positions
+from pyrf_structure.forest.forest import require_forest
+
+
+def find_duplicates(forest: Forest, *, exact: bool = True) -> list[list[int]]:
+    """Groups of two or more equal trees, however their nodes are numbered.
+
+    Parameters
+    ----------
+    exact
+        With True, thresholds, category sets and leaf values must be equal too. With False, the
+        same shape and variables are enough: the thesis's comparisons see no more than that.
+
+    Examples
+    --------
+    >>> find_duplicates(forest.subset([4, 9, 4]))  # doctest: +SKIP
+    [[0, 2]]
+    """
+    require_forest(forest)
+    by_size: dict[int, list[int]] = {}
+    for index, tree in enumerate(forest.trees):
+        by_size.setdefault(tree.n_nodes, []).append(index)
+    groups: list[list[int]] = []
+    for candidates in by_size.values():
+        equal: dict[tuple[bytes, ...], list[int]] = {}
+        for index in candidates:
+            equal.setdefault(_contents(forest.trees[index], exact), []).append(index)
+        groups += [group for group in equal.values() if len(group) > 1]
+    return sorted(groups)
+
+
+def _contents(tree: Tree, exact: bool) -> tuple[bytes, ...]:
+    # In preorder, the variables (with -1 for leaves) fix the shape as well.
+    order = np.argsort(preorder_positions(tree.left, tree.right, tree.parent))
+    parts = [tree.feature[order].tobytes()]
+    if exact:
+        rows = tree.category_row[order]
+        details = (tree.threshold[order], tree.value[order], tree.missing_left[order])
+        parts += [part.tobytes() for part in (*details, tree.left_categories[rows[rows >= 0]])]
+    return tuple(parts)

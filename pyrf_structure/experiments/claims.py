@@ -1,0 +1,214 @@
+"""Each claim of the thesis beside our figure. Every verdict follows from a fixed rule."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.stats import f_oneway
+
+from pyrf_structure.experiments.differences import paired_differences
+from pyrf_structure.experiments.study import STAND_IN, SYNTHETIC, TITLES, TUBERCULOSIS, Part, Study
+from pyrf_structure.forest.describing import describe_number
+
+Finding = tuple[bool | None, str]
+
+_LEVEL = 0.05
+_THESIS_METHODS = ["forest", "center_trees", "random_trees", "single_tree", "linear"]
+_CLOSE_ACCURACY = 0.05
+_NEAR_IN_STRUCTURE = 0.25
+
+
+def _number(value: float) -> str:
+    return f"{value:.3f}" if abs(value) < 10 else f"{float(describe_number(value, 3)):,.0f}"
+
+
+def _has_groups(wanted: bool, part: Part) -> Finding:
+    return (part.analysis.verdict.n_clusters > 1) == wanted, str(part.analysis.verdict)
+
+
+def _has_twins(wanted: bool, part: Part) -> Finding:
+    count = int((part.analysis.dissimilarities.condensed() == 0).sum())
+    copies = sum(len(group) - 1 for group in part.analysis.duplicates)
+    return (count > 0) == wanted, f"pairs at distance 0: {count}; exact copies: {copies}"
+
+
+def _advantage(scores: pd.DataFrame, baseline: str) -> tuple[int | None, str]:
+    """1 if centre trees are surely better, -1 if surely worse, 0 if the interval holds zero."""
+    row = paired_differences(scores, baseline).set_index("method").loc["center_trees"]
+    text = f"center_trees - {baseline} = {_number(row['difference'])}"
+    if np.isnan(row["low"]):
+        return None, text
+    side = int(row["low"] > 0) - int(row["high"] < 0)
+    side *= -1 if scores.attrs["metric"] == "rmse" else 1
+    return side, f"{text} ({_number(row['low'])} to {_number(row['high'])})"
+
+
+def _centers_against(baseline: str, wanted: int, part: Part) -> Finding:
+    side, text = _advantage(part.tables["scores"], baseline)
+    return None if side is None else side == wanted, text
+
+
+def _ranks(best: list[str], worst: list[str], part: Part) -> Finding:
+    scores = part.tables["scores"]
+    means = scores.groupby("method")["score"].mean()[_THESIS_METHODS]
+    means = means.sort_values(ascending=scores.attrs["metric"] == "rmse")
+    order = list(means.index)
+    holds = set(order[: len(best)]) == set(best) and set(order[::-1][: len(worst)]) == set(worst)
+    return holds, ", ".join(f"{method} {_number(mean)}" for method, mean in means.items())
+
+
+def _severity_leads(part: Part) -> Finding:
+    sizes = part.tables["correlations"].set_index("variable")["correlation"].abs().nlargest(2)
+    return sizes.index[0] == "severity", ", ".join(f"{k} {v:.2f}" for k, v in sizes.items())
+
+
+def _centers_never_win(part: Part) -> Finding:
+    by_k = part.tables["score_by_clusters"].query("n_clusters > 0").groupby("n_clusters")
+    sides = [_advantage(own, "random_trees")[0] for _, own in by_k]
+    text = f"surely better at {sides.count(1)} of {len(sides)} values of K"
+    return None if None in sides else 1 not in sides, text
+
+
+def _clusters_score_alike(part: Part) -> Finding:
+    scores = part.analysis.profiles["score"]
+    return np.ptp(scores) <= _CLOSE_ACCURACY, ", ".join(map(_number, scores))
+
+
+def _depths_differ(part: Part) -> Finding:
+    depths = (part.small_analysis or part.analysis).profiles["mean_depth"]
+    return np.ptp(depths) >= 1, "mean depths " + ", ".join(f"{depth:.1f}" for depth in depths)
+
+
+def _clusters_do_not_specialize(part: Part) -> Finding:
+    p_values = [
+        f_oneway(*(scores for _, scores in group.groupby("cluster")["score"])).pvalue
+        for _, group in part.tables["group_scores"].groupby("group")
+    ]
+    text = "ANOVA by source tree: p = " + ", ".join(f"{p:.2g}" for p in p_values)
+    return not min(p_values) < _LEVEL / len(p_values), text
+
+
+def _tests_pass(wanted: bool, comparisons: list[str], part: Part) -> Finding:
+    tests = part.tables["t_tests"]
+    passed = (tests["p_bonferroni"] < _LEVEL).groupby(tests["comparison"])
+    counts, totals = passed.sum()[comparisons], passed.size()
+    text = ", ".join(f"{name} {count} of {totals[name]}" for name, count in counts.items())
+    return bool(((counts > 0) == wanted).all()), f"pass Bonferroni: {text}"
+
+
+def _trees_converge(candidates: str, part: Part) -> Finding:
+    own = part.tables["identifiability"].query("candidates == @candidates")
+    means = own.groupby("n_rows")[["split_paths", "prediction"]].mean()
+    (first, wrong_first), (last, wrong_last) = means.iloc[0], means.iloc[-1]
+    return last <= _NEAR_IN_STRUCTURE, (
+        f"from {means.index[0]:,} to {means.index[-1]:,} rows, split_paths goes {first:.2f} to "
+        f"{last:.2f} and prediction {wrong_first:.2f} to {wrong_last:.2f}"
+    )
+
+
+_BY_TREE = ["max_depth", "kendall_colijn", "symmetric_difference"]
+_BY_VARIABLE = ["variable_count", "min_variable_depth"]
+_FEW = ["center_trees", "random_trees"]
+_CLAIMS: dict[str, list[tuple[str, str, Callable[[Part], Finding]]]] = {
+    "iris": [
+        ("Fig. 3.2", "The trees form distinct clusters", partial(_has_groups, True)),
+        ("3.2.1", "Some trees are at distance 0", partial(_has_twins, True)),
+        (
+            "Fig. 3.10",
+            "Centre trees do as well as the forest",
+            partial(_centers_against, "forest", 0),
+        ),
+        (
+            "Fig. 3.10",
+            "Logistic is best, one tree worst",
+            partial(_ranks, ["linear"], ["single_tree"]),
+        ),
+    ],
+    "drug_use": [
+        ("Fig. 3.3", "The trees form distinct clusters", partial(_has_groups, True)),
+        ("Fig. 3.4", "Some trees are at distance 0", partial(_has_twins, True)),
+        (
+            "Fig. 3.11",
+            "The forest and one tree are best",
+            partial(_ranks, ["forest", "single_tree"], []),
+        ),
+        (
+            "Fig. 3.11",
+            "Centre trees beat random trees",
+            partial(_centers_against, "random_trees", 1),
+        ),
+        ("Fig. 3.12", "Severity goes most with the target", _severity_leads),
+    ],
+    "ames": [
+        ("Fig. 3.5", "The trees form distinct clusters", partial(_has_groups, True)),
+        ("Fig. 3.5", "No trees are at distance 0", partial(_has_twins, False)),
+        (
+            "Fig. 3.13",
+            "The forest is best, the linear model worst",
+            partial(_ranks, ["forest"], ["linear"]),
+        ),
+        (
+            "Fig. 3.13",
+            "Centre and random trees do alike",
+            partial(_centers_against, "random_trees", 0),
+        ),
+    ],
+    TUBERCULOSIS: [
+        ("Fig. 3.6", "The trees form distinct clusters", partial(_has_groups, True)),
+        ("Fig. 3.6", "No trees are at distance 0", partial(_has_twins, False)),
+        (
+            "Fig. 3.14",
+            "Centre and random trees do alike",
+            partial(_centers_against, "random_trees", 0),
+        ),
+        ("Fig. 3.14", "Both do worse than all other methods", partial(_ranks, [], _FEW)),
+        ("Fig. 3.15", "Clusters of 20 trees differ in depth", _depths_differ),
+        ("Fig. 3.16", "At no K do centre trees beat random trees", _centers_never_win),
+        ("Fig. 3.17", "The clusters are about equally accurate", _clusters_score_alike),
+    ],
+    SYNTHETIC: [
+        ("Fig. 3.7", "The trees form no clusters", partial(_has_groups, False)),
+        ("Fig. 3.20", "Clusters do not follow the source trees", _clusters_do_not_specialize),
+        (
+            "Tables 3.1-3.3",
+            "Depth and both label comparisons differ",
+            partial(_tests_pass, True, _BY_TREE),
+        ),
+        ("Tables 3.4-3.5", "No test by variable passes", partial(_tests_pass, False, _BY_VARIABLE)),
+        (
+            "4.1",
+            "Conjecture: trees near the true tree (all variables)",
+            partial(_trees_converge, "all"),
+        ),
+        (
+            "4.1",
+            "Conjecture: trees near the true tree (√p variables)",
+            partial(_trees_converge, "sqrt"),
+        ),
+    ],
+}
+RULES = (
+    "Distinct clusters: prediction strength reaches 0.8. Better or alike: the 95% interval of "
+    "Nadeau and Bengio excludes or holds 0. Best and worst: the order of the mean scores. Differ "
+    "in depth: by 1 or more. Equally accurate: within 0.05. Follow the source trees: ANOVA at 5%, "
+    "after Bonferroni. Near the true tree: split_paths of at most 0.25 at the largest sample."
+)
+
+
+def judge_claims(study: Study) -> pd.DataFrame:
+    return pd.DataFrame(_judge(study), columns=["data", "where", "claim", "ours", "verdict"])
+
+
+def _judge(study: Study) -> Iterator[tuple[str, ...]]:
+    verdicts = {True: "reproduced", False: "not reproduced", None: "not testable"}
+    for name, claims in _CLAIMS.items():
+        title = TITLES[name].partition(" (")[0]
+        for where, claim, judge in claims:
+            if name in study.parts:
+                holds, ours = judge(study.parts[name])
+            elif name == TUBERCULOSIS and STAND_IN in study.parts:
+                holds, ours = None, f"birth-weight stand-in: {judge(study.parts[STAND_IN])[1]}"
+            else:
+                holds, ours = None, "left out of this run"
+            yield title, where, claim, ours, verdicts[None if holds is None else bool(holds)]

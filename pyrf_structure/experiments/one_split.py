@@ -1,0 +1,97 @@
+"""Every method's score on one split of a table."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.clustering.cluster import find_centers
+from pyrf_structure.clustering.linkage import cut, link
+from pyrf_structure.comparisons import compare
+from pyrf_structure.comparisons.kendall_colijn import backend_without_r
+from pyrf_structure.experiments import baselines
+from pyrf_structure.experiments.running import Outcome, draw_seed, task_rng
+from pyrf_structure.experiments.table import Table
+from pyrf_structure.fitting.engines import MOST_UNORDERED, grow
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.forest import at_precision, encode, forest_outputs
+from pyrf_structure.forest.rows import encode_rows
+from pyrf_structure.forest.scoring import encode_target, score_outputs
+from pyrf_structure.representatives.measures import random_outputs
+from pyrf_structure.representatives.pool import make_pool
+from pyrf_structure.representatives.selection import select
+
+# Each use of random numbers has a stream of its own, so that no method disturbs another.
+_SPLIT, _RANDOM_TREES, _PROBES = range(3)
+
+
+@dataclass(frozen=True)
+class Plan:
+    methods: tuple[str, ...]
+    cluster_counts: tuple[int, ...]
+    engine: str
+    n_trees: int
+    test_size: float
+    criterion: str
+    seed: int
+
+
+def run_split(table: Table, plan: Plan, split: int) -> Outcome:
+    """Scores as (method, K, score), with K = 0 where it has no meaning; and CPU seconds."""
+    started, rng = time.thread_time(), task_rng(plan.seed, split, _SPLIT)
+    train, test = table.split(plan.test_size, rng)
+    training, seed = train.learn(MOST_UNORDERED[plan.engine]), draw_seed(rng)
+    forest, fitting = grow(training, plan.engine, plan.n_trees, seed)
+    rows, target = encode(forest, test.X), encode_target(forest, test.y, len(test.y))
+    scores = [("forest", 0, _score(forest, forest_outputs(forest, rows), target))]
+    train_rows = at_precision(forest, training.predictors.rows)
+    for method, k, draws in _few_trees(forest, train_rows, rows, plan, split):
+        scores.append((method, k, float(np.mean([_score(forest, d, target) for d in draws]))))
+    if wanted := [method for method in ("single_tree", "linear") if method in plan.methods]:
+        ranked = train.learn(MOST_UNORDERED["sklearn"])
+        ranked_rows = encode_rows(ranked.predictors.features, test.X)
+        for method in wanted:
+            before = time.thread_time()
+            if method == "linear":
+                said = baselines.linear_predictions(ranked, ranked_rows)
+            else:
+                said = baselines.pruned_tree(ranked, plan.criterion, seed).predict(ranked_rows)
+            fitting += time.thread_time() - before
+            outputs = np.eye(len(forest.classes))[said] if forest.classes else said[:, None]
+            scores.append((method, 0, _score(forest, outputs, target)))
+    return {"scores": scores, "seconds": time.thread_time() - started, "fitting_seconds": fitting}
+
+
+def _score(forest: Forest, outputs: Floats, target: NDArray[Any]) -> float:
+    """A tied vote earns what R's drawing of lots would on average, or even K would be biased."""
+    if forest.classes is None:
+        return score_outputs(forest, outputs, target)
+    is_top = outputs == outputs.max(axis=1, keepdims=True)
+    is_right = is_top[np.arange(len(target)), target] & (target >= 0)
+    return float(np.mean(is_right / is_top.sum(axis=1)))
+
+
+def _few_trees(
+    forest: Forest, train_rows: Floats, rows: Floats, plan: Plan, split: int
+) -> Iterator[tuple[str, int, list[Floats]]]:
+    counts = plan.cluster_counts
+    if "center_trees" in plan.methods:
+        distances = compare(forest, backend=backend_without_r(forest))
+        merges = link(distances.condensed(), "complete")
+        for k in counts:
+            centers = find_centers(distances, cut(merges, k))[0]
+            yield "center_trees", k, [forest_outputs(forest.subset(centers), rows)]
+    if "random_trees" in plan.methods:
+        for k in counts:
+            rng = task_rng(plan.seed, split, _RANDOM_TREES, k)
+            yield "random_trees", k, list(random_outputs(forest, rows, k, rng))
+    if wanted := [name for name in ("selected_trees", "refitted_trees") if name in plan.methods]:
+        pool = make_pool(forest, train_rows, task_rng(plan.seed, split, _PROBES), max(counts))
+        for method in wanted:
+            for k in counts:
+                small = select(pool, k, refit=method == "refitted_trees")
+                yield method, k, [forest_outputs(small, rows)]

@@ -1,0 +1,162 @@
+"""Growing a forest in R or in scikit-learn, with the thesis's settings."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from pyrf_structure._support.limits import check_forest_size, check_memory
+from pyrf_structure._support.threads import count_workers
+from pyrf_structure.errors import InputError, check_choice, check_count, check_seed
+from pyrf_structure.fitting import out_of_bag
+from pyrf_structure.fitting.suspects import with_warnings
+from pyrf_structure.fitting.training import Training, prepare
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.export import BITS_IN_A_MASK
+from pyrf_structure.forest.forest import at_precision
+from pyrf_structure.r import random_forest, session
+from pyrf_structure.readers import read_forest
+
+ENGINES = ("auto", "r", "sklearn")
+# scikit-learn splits on numbers alone, so any three levels need an order.
+MOST_UNORDERED = {"r": BITS_IN_A_MASK, "sklearn": 2}
+
+_BYTES_A_ROW_AND_TREE = 60
+
+
+def fit_forest(
+    X: Any,
+    y: Any,
+    *,
+    engine: str = "auto",
+    n_trees: int = 100,
+    seed: int = 0,
+    task: str = "auto",
+    categorical: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
+    max_features: int | None = None,
+    importance: bool = False,
+    n_jobs: int | None = None,
+) -> Forest:
+    """Grow a random forest on a table. ``forest.notes`` says how each column was treated.
+
+    Parameters
+    ----------
+    engine
+        ``"r"`` gives the forest of ``set.seed(seed); randomForest(x, y, ntree = n_trees)``, and
+        ``"sklearn"`` scikit-learn's, with R's defaults. ``"auto"`` takes R if it is there.
+    task
+        ``"classification"`` or ``"regression"``. ``"auto"`` takes text, and up to 10 distinct
+        whole numbers, as classes.
+    categorical, drop
+        Columns to treat as categories, and columns to leave out.
+    max_features
+        Candidate variables at each split: by default the root of their number for
+        classification, and a third for regression.
+    importance
+        Also measure permutation importance. In R that uses random numbers, so the trees change.
+    n_jobs
+        Threads for scikit-learn. R uses one.
+
+    Examples
+    --------
+    >>> from pyrf_structure.datasets import load_iris
+    >>> len(fit_forest(*load_iris(), engine="sklearn", n_trees=20))
+    20
+    """
+    check_forest_size(check_count("n_trees", n_trees))
+    seed, n_threads = check_seed(seed), count_workers(n_jobs)
+    engine = choose_engine(engine)
+    training = prepare(
+        X, y, most_unordered=MOST_UNORDERED[engine], task=task, categorical=categorical, drop=drop
+    )
+    training = with_warnings(training, engine)
+    return grow(training, engine, n_trees, seed, max_features, importance, n_threads)[0]
+
+
+def choose_engine(engine: str) -> str:
+    check_choice("engine", engine, ENGINES)
+    if engine == "r":
+        session.require("randomForest")
+    if engine == "auto":
+        return "r" if session.is_available("randomForest") else "sklearn"
+    return engine
+
+
+def grow(
+    training: Training,
+    engine: str,
+    n_trees: int,
+    seed: int,
+    max_features: int | None = None,
+    importance: bool = False,
+    n_threads: int = 1,
+) -> tuple[Forest, float]:
+    """The forest, and the CPU seconds that this thread spent inside the engine."""
+    n_rows, n_features = training.predictors.rows.shape
+    check_memory(_BYTES_A_ROW_AND_TREE * n_rows * n_trees, f"{n_trees:,} trees", "grow fewer")
+    if max_features is None:
+        max_features = isqrt(n_features) if training.target.classes else max(n_features // 3, 1)
+    if check_count("max_features", max_features) > n_features:
+        raise InputError(f"max_features is {max_features}; there are {n_features} variables.")
+    started = time.thread_time()
+    if engine == "r":
+        model = _fit_in_r(training, n_trees, seed, max_features, importance)
+    else:
+        model = _fit_in_scikit_learn(training, n_trees, seed, max_features, n_threads)
+    seconds, grown = time.thread_time() - started, read_forest(model)
+    if engine != "r":
+        rows, bags = at_precision(grown, training.predictors.rows), model.estimators_samples_
+        rng = np.random.default_rng(seed) if importance else None
+        summary = out_of_bag.measure(grown, bags, rows, training.target.values, rng)
+        grown = replace(grown, fit_summary=summary)
+    forest = replace(
+        grown,
+        features=training.predictors.features,
+        classes=training.target.classes,
+        has_feature_names=training.has_names,
+        target_name=training.target.name,
+        notes=training.notes,
+        options={
+            "engine": engine,
+            "n_trees": int(n_trees),
+            "seed": seed,
+            "max_features": int(max_features),
+            "importance": bool(importance),
+            "n_rows": n_rows,
+        },
+    )
+    return forest, seconds
+
+
+def _fit_in_r(
+    training: Training, n_trees: int, seed: int, max_features: int, importance: bool
+) -> Any:
+    predictors, target = training.predictors, training.target
+    return random_forest.fit(
+        predictors.features,
+        predictors.is_ordered,
+        predictors.rows,
+        target.values,
+        len(target.classes or ()),
+        seed=seed,
+        ntree=n_trees,
+        mtry=max_features,
+        importance=bool(importance),
+    )
+
+
+def _fit_in_scikit_learn(
+    training: Training, n_trees: int, seed: int, max_features: int, n_threads: int
+) -> Any:
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    options = {"max_features": max_features, "random_state": seed, "n_jobs": n_threads}
+    if training.target.classes is None:  # R does not split a node of 5 rows
+        model = RandomForestRegressor(n_trees, min_samples_split=6, **options)
+    else:
+        model = RandomForestClassifier(n_trees, **options)
+    return model.fit(training.predictors.rows, training.target.values)

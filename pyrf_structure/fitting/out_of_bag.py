@@ -1,0 +1,53 @@
+"""What randomForest measures on out-of-bag rows, for scikit-learn's forests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.forest import FitSummary, Forest, Tree
+from pyrf_structure.forest.traversal import tree_outputs
+
+
+def measure(
+    forest: Forest,
+    bags: Sequence[Ints],
+    rows: Floats,
+    target: NDArray[Any],
+    rng: np.random.Generator | None,
+) -> FitSummary:
+    """The out-of-bag error and, given ``rng``, its mean rise when a variable is shuffled."""
+
+    def error(outputs: Floats, truth: NDArray[Any]) -> float:
+        if forest.classes is None:
+            return float(np.mean((outputs[:, 0] - truth) ** 2))
+        return float(np.mean(outputs.argmax(axis=1) != truth))
+
+    def rise(tree: Tree, own: Floats, truth: NDArray[Any], rng: np.random.Generator) -> Floats:
+        before, rises = error(next(tree_outputs([tree], own)), truth), np.zeros(own.shape[1])
+        for variable in np.unique(tree.feature[~tree.is_leaf]):
+            column = own[:, variable].copy()
+            own[:, variable] = rng.permutation(column)
+            rises[variable] = error(next(tree_outputs([tree], own)), truth) - before
+            own[:, variable] = column
+        return rises
+
+    totals, counts = np.zeros((len(rows), forest.trees[0].value.shape[1])), np.zeros(len(rows))
+    importance = np.zeros(rows.shape[1])
+    for tree, bag, outputs in zip(
+        forest.trees, bags, tree_outputs(forest.trees, rows), strict=True
+    ):
+        is_out = np.bincount(bag, minlength=len(rows)) == 0
+        totals[is_out] += outputs[is_out]
+        counts += is_out
+        if rng is not None and is_out.any():
+            importance += rise(tree, rows[is_out], target[is_out], rng) / len(forest)
+    seen = counts > 0
+    return replace(
+        forest.fit_summary,
+        oob_error=error(totals[seen] / counts[seen, None], target[seen]) if seen.any() else None,
+        permutation_importance=None if rng is None else tuple(importance.tolist()),
+    )

@@ -1,0 +1,56 @@
+"""A user's table, checked and encoded for an engine."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from pyrf_structure.errors import InputError, check_columns, quoted
+from pyrf_structure.fitting.predictors import Predictors, learn_predictors
+from pyrf_structure.fitting.target import Target, learn_target
+from pyrf_structure.forest.rows import as_frame
+from pyrf_structure.forest.scoring import as_column
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    predictors: Predictors
+    target: Target
+    has_names: bool
+    notes: tuple[str, ...]
+
+
+def named_frame(X: Any) -> tuple[pd.DataFrame, bool]:
+    """A table whose column names are distinct text, and whether they are the user's own."""
+    frame, has_names = as_frame(X)
+    names = pd.Index([str(name) if has_names else f"x{name}" for name in frame.columns])
+    if names.has_duplicates:
+        raise InputError(
+            f"Several columns are named {quoted(names[names.duplicated()].unique())}; rename them."
+        )
+    return frame.set_axis(names, axis=1), has_names
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    *,
+    most_unordered: int,
+    task: str = "auto",
+    categorical: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
+) -> Training:
+    frame, has_names = named_frame(X)
+    declared = check_columns("categorical", categorical, frame.columns)
+    dropped = check_columns("drop", drop, frame.columns)
+    notes = [f"Left out, as asked: {quoted(dropped)}."] if dropped else []
+    target = learn_target(as_column(y, len(frame)), task, notes)
+    if n_without := len(frame) - len(target.values):
+        notes.append(
+            f"Warning: Left out {n_without} of {len(frame)} rows, whose target is missing."
+        )
+    kept = frame.drop(columns=dropped)[target.is_present]
+    predictors = learn_predictors(kept, target, declared, most_unordered, notes)
+    is_whole = len(predictors.features) == frame.shape[1]  # or positions no longer fit
+    return Training(predictors, target, has_names or not is_whole, tuple(notes))

@@ -1,0 +1,57 @@
+"""How the outputs of trees become the output of the model."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.errors import check_choice
+
+# "logistic" gives class proportions, and "sigmoid" the same curve as a regression's value.
+Link = Literal["identity", "logistic", "sigmoid", "softmax", "exp"]
+
+
+@dataclass(frozen=True)
+class Aggregation:
+    """The model's output is ``link(intercept + slope * combined)``.
+
+    Attributes
+    ----------
+    kind
+        ``"vote"``: the mean of one-hot leaves. ``"mean"``: the mean of proportions or values.
+        ``"sum"``: the sum, as in boosting, where no subset of the trees is a model.
+    intercept
+        One number an output: a boosted model's base score, or randomForest's bias correction.
+    cutoff
+        One number a class; the winner has the greatest output over cutoff.
+    """
+
+    kind: Literal["vote", "mean", "sum"] = "mean"
+    link: Link = "identity"
+    intercept: tuple[float, ...] | None = None
+    slope: float = 1.0
+    cutoff: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("kind", self.kind, ("vote", "mean", "sum"))
+        check_choice("link", self.link, get_args(Link))
+
+
+def finish_outputs(aggregation: Aggregation, total: Floats, n_trees: int) -> Floats:
+    """Turn leaf values summed over trees into values or class proportions, one row a row."""
+    combined = total if aggregation.kind == "sum" else total / n_trees
+    margin = aggregation.slope * combined + np.asarray(aggregation.intercept or 0.0)
+    if aggregation.link in ("logistic", "sigmoid"):
+        second = np.exp(-np.logaddexp(0, -margin))
+        is_two_classes = aggregation.link == "logistic" and margin.shape[1] == 1
+        return np.hstack([1 - second, second]) if is_two_classes else second
+    if aggregation.link == "softmax":
+        odds = np.exp(margin - margin.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+    return np.exp(margin) if aggregation.link == "exp" else margin
+
+
+def winning_classes(aggregation: Aggregation, outputs: Floats) -> Ints:
+    """Positions of the winning classes. A tie goes to the first."""
+    return (outputs / np.asarray(aggregation.cutoff or 1.0)).argmax(axis=-1)

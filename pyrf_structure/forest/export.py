@@ -1,0 +1,110 @@
+"""A forest in forms that other tools read."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest.describing import describe_leaves, describe_split
+from pyrf_structure.forest.forest import Forest, leaf_predictions
+from pyrf_structure.forest.traversal import left_levels
+from pyrf_structure.forest.tree import Tree
+
+GETTREE_COLUMNS = (
+    "tree",
+    "left daughter",
+    "right daughter",
+    "split var",
+    "split point",
+    "status",
+    "prediction",
+)
+LEAF, CLASSIFICATION_SPLIT, REGRESSION_SPLIT = -1, 1, -3
+BITS_IN_A_MASK = 53  # R keeps a factor's split in a double, so no factor has more levels
+
+
+def node_table(forest: Forest) -> pd.DataFrame:
+    names = np.array([*forest.feature_names, None], dtype=object)
+    tables = [
+        pd.DataFrame(
+            {
+                "tree": index,
+                "node": np.arange(tree.n_nodes),
+                "depth": tree.depth,
+                "left": tree.left,
+                "right": tree.right,
+                "variable": names[tree.feature],
+                "threshold": tree.threshold,
+                "goes_left": [
+                    None if is_leaf else describe_split(forest, tree, node)
+                    for node, is_leaf in enumerate(tree.is_leaf)
+                ],
+                "missing_left": tree.missing_left,
+                "prediction": pd.Series(leaf_predictions(forest, tree)).where(tree.is_leaf),
+            }
+        )
+        for index, tree in enumerate(forest.trees)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def gettree_table(forest: Forest) -> pd.DataFrame:
+    if forest.is_boosted or forest.aggregation.link != "identity":
+        raise InputError("getTree's table holds only votes and means; use to_frame for this model.")
+    split = REGRESSION_SPLIT if forest.classes is None else CLASSIFICATION_SPLIT
+    tables = []
+    for index, tree in enumerate(forest.trees):
+        prediction = tree.value[:, 0] if forest.classes is None else tree.value.argmax(axis=1) + 1
+        columns = (
+            index + 1,
+            tree.left + 1,
+            tree.right + 1,
+            tree.feature + 1,
+            _split_points(forest, tree),
+            np.where(tree.is_leaf, LEAF, split),
+            prediction * tree.is_leaf,
+        )
+        tables.append(pd.DataFrame(dict(zip(GETTREE_COLUMNS, columns, strict=True))))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _split_points(forest: Forest, tree: Tree) -> np.ndarray:
+    """Thresholds, on codes from 1 for ordered categories, and bit masks for sets of categories."""
+    has_levels = np.array([feature.levels is not None for feature in forest.features])
+    points = np.where(tree.is_leaf, 0, tree.threshold + has_levels[tree.feature])
+    # Halfway between two codes, a threshold cannot be taken for a mask.
+    on_codes = has_levels[tree.feature] & ~tree.is_leaf & (forest.source != "randomForest")
+    points[on_codes] = np.floor(points[on_codes]) + 0.5
+    for node in np.flatnonzero(tree.category_row >= 0).tolist():
+        feature = forest.features[tree.feature[node]]
+        n_levels = len(feature.levels or tree.left_categories[0, 1:])
+        if n_levels > BITS_IN_A_MASK:
+            raise InputError(
+                f"{feature.name!r} has more than the {BITS_IN_A_MASK} categories that getTree's "
+                "table can hold; use to_frame."
+            )
+        points[node] = left_levels(tree, node, n_levels) @ 2.0 ** np.arange(n_levels)
+    return points
+
+
+def newick_strings(forest: Forest) -> list[str]:
+    names = list(map(_newick_label, forest.feature_names))
+    strings = []
+    for tree in forest.trees:
+        leaves = describe_leaves(forest, tree)
+        below: dict[int, str] = {}
+        for node in reversed(range(tree.n_nodes)):
+            if tree.left[node] < 0:
+                below[node] = _newick_label(leaves[node])
+            else:
+                children = below.pop(tree.left[node]), below.pop(tree.right[node])
+                below[node] = f"({','.join(children)}){names[tree.feature[node]]}"
+        strings.append(f"{below[0]};")
+    return strings
+
+
+def _newick_label(text: str) -> str:
+    """Quoted unless plain; Newick reads a bare underscore as a space."""
+    is_plain = re.fullmatch(r"[A-Za-z0-9.+-]+", text)
+    return text if is_plain else "'" + " ".join(text.replace("'", "''").splitlines()) + "'"

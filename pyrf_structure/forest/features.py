@@ -1,0 +1,169 @@
+"""The variables of a forest, and how a user's column becomes the numbers that trees split on."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.errors import DataWarning, InputError, quoted
+
+TREAT_AS_MISSING = -1
+
+LIGHTGBM_ZERO = float(np.float32(1e-35))
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One variable, with everything learned about it at training time.
+
+    Attributes
+    ----------
+    levels
+        Category labels; a label's code is its position. None for numbers and dates, and empty
+        where the model did not keep them.
+    is_date
+        The column holds dates, encoded as days since 1970-01-01.
+    fill
+        The encoded value that stands in for a missing one. With None, a missing value follows
+        each split's own direction, or is refused when ``allows_missing`` is false.
+    unseen_code
+        The code of a label outside ``levels``; -1 treats it as missing and None refuses it.
+    zero_is_missing
+        Zeros are routed like missing values, as LightGBM can be told to do.
+    """
+
+    name: str
+    levels: tuple[str, ...] | None = None
+    is_date: bool = False
+    fill: float | None = None
+    allows_missing: bool = True
+    unseen_code: int | None = None
+    zero_is_missing: bool = False
+
+
+def encode_column(feature: Feature, column: pd.Series) -> Floats:
+    if feature.levels == ():
+        raise InputError(
+            f"The model does not keep the categories of {feature.name!r}; give them in training "
+            "order with read_forest's levels= (--levels)."
+        )
+    if feature.levels is not None:
+        values = _encode_categories(feature, feature.levels, column)
+    elif feature.is_date:
+        values = _encode_dates(feature.name, column)
+    else:
+        remedy = "correct those cells or, for categories, give read_forest levels= (--levels)"
+        if column.dtype.kind == "M":
+            remedy = "give the numbers that the model saw, which for R's Date are days since 1970"
+        values = as_numbers(feature.name, column, remedy)
+    return resolve_missing(feature, values)
+
+
+def resolve_missing(feature: Feature, values: Floats) -> Floats:
+    if feature.zero_is_missing:
+        values = np.where(np.abs(values) <= LIGHTGBM_ZERO, np.nan, values)
+    missing = np.isnan(values)
+    if feature.fill is not None:
+        return np.where(missing, feature.fill, values)
+    if missing.any() and not feature.allows_missing:
+        raise InputError(
+            f"Column {feature.name!r} is missing in {missing.sum()} of {len(values)} rows, and "
+            "this model has no rule for missing values; fill them in or drop those rows."
+        )
+    return values
+
+
+def label_of(value: object) -> str:
+    """The text of a category, the same for 3 and for the 3.0 that a gap in the column makes."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def match_labels(labels: Sequence[object], known: Sequence[object]) -> Ints:
+    """The position of each label in ``known``, or -1.
+
+    Exact text wins. Failing that, forms that a file reader cannot tell apart match, such as
+    "020" and 20 or "TRUE", True and 1, as long as only one known label fits.
+    """
+    exact = {label_of(label): code for code, label in enumerate(known)}
+    loose: dict[str, int] = {}
+    for label, code in exact.items():
+        key = _loose_form(label)
+        loose[key] = -1 if key in loose else code
+    texts = map(label_of, labels)
+    return np.array(
+        [exact[text] if text in exact else loose.get(_loose_form(text), -1) for text in texts],
+        dtype=np.intp,
+    )
+
+
+def _loose_form(label: str) -> str:
+    text = label.strip()
+    if text.lower() in ("true", "false"):
+        return repr(float(text.lower() == "true"))
+    try:
+        return repr(float(text))
+    except ValueError:
+        return text
+
+
+def _encode_categories(feature: Feature, levels: Sequence[str], column: pd.Series) -> Floats:
+    positions, labels = pd.factorize(column)
+    codes = match_labels(list(labels), levels).astype(np.float64)
+    unseen = codes < 0
+    if unseen.any():
+        problem = (
+            f"Column {feature.name!r} has categories unseen in training ({quoted(labels[unseen])})"
+        )
+        code = feature.unseen_code
+        if code is None:
+            raise InputError(f"{problem}; recode them as {quoted(levels)}, or drop those rows.")
+        codes[unseen] = np.nan if code == TREAT_AS_MISSING else code
+        stand_in = repr(levels[code]) if 0 <= code < len(levels) else "the model's default"
+        warnings.warn(f"{problem}; they are treated as {stand_in}.", DataWarning, stacklevel=2)
+    return np.append(codes, np.nan)[positions]
+
+
+def _encode_dates(name: str, column: pd.Series) -> Floats:
+    dates = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
+    unread = column.notna() & (dates.isna() | pd.api.types.is_numeric_dtype(column))
+    if unread.any():
+        raise InputError(
+            f"Column {name!r} held dates in training but has {quoted(column[unread].unique(), 3)}; "
+            "write dates as 2024-01-31."
+        )
+    days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    return days.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def as_numbers(name: str, column: pd.Series, remedy: str = "correct those cells") -> Floats:
+    if not pd.api.types.is_numeric_dtype(column):
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        unread = numbers.isna() & column.notna()
+        if unread.any():
+            raise InputError(
+                f"Column {name!r} must hold numbers but has {quoted(column[unread].unique(), 3)}; "
+                f"{remedy}."
+            )
+        # pandas' own parser can be one unit in the last place off, which matters on a threshold.
+        column = column.astype(object).where(column.notna(), np.nan).map(float)
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def rank_levels(codes: Ints, outputs: Floats, n_levels: int) -> Ints:
+    """Each level's rank along the main axis of the levels' mean outputs.
+
+    For two classes and for regression, the best split of the levels follows this order
+    (Breiman et al., 1984); for more classes it nearly does.
+    """
+    sizes = np.bincount(codes, minlength=n_levels)[:, None]
+    sums = np.zeros((n_levels, outputs.shape[1]))
+    np.add.at(sums, codes, outputs - outputs.sum(axis=0) / max(len(outputs), 1))
+    means = sums / np.maximum(sizes, 1) / (np.abs(sums).max() or 1)
+    axis = np.linalg.svd(means * np.sqrt(sizes), full_matrices=False)[2][0]
+    places = means @ axis * np.sign(axis[np.abs(axis).round(9).argmax()])
+    return np.argsort(np.argsort(places.round(12), kind="stable"))

@@ -1,0 +1,150 @@
+"""Joining forests, so that the trees of one can be compared with the trees of another."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.forest.aggregation import Aggregation
+from pyrf_structure.forest.features import TREAT_AS_MISSING, Feature, match_labels
+from pyrf_structure.forest.forest import FitSummary, Forest, require_forest
+from pyrf_structure.forest.traversal import goes_left
+from pyrf_structure.forest.tree import Tree
+
+
+def merge_forests(forests: Iterable[Forest]) -> Forest:
+    """Join forests with the same variables and task into one, keeping the trees in order.
+
+    Variables, categories and classes are matched by name. Every tree goes on predicting as it
+    did, with its own forest's rules for missing values and unseen categories.
+
+    Examples
+    --------
+    >>> both = merge_forests([first, second])  # doctest: +SKIP
+    >>> compare(both).matrix("combined")[: len(first), len(first) :]  # doctest: +SKIP
+    """
+    parts = [forests] if isinstance(forests, Forest) else list(forests)
+    if not parts:
+        raise InputError("There is nothing to merge; give a list of forests.")
+    for part in parts:
+        require_forest(part)
+        _check_compatible(parts[0], part)
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    by_name = [dict(zip(part.feature_names, part.features, strict=True)) for part in parts]
+    features = [_merge_feature([own[name] for own in by_name]) for name in first.feature_names]
+    same_precision = len({part.precision for part in parts}) == 1
+    trees = [
+        tree for part in parts for tree in _translate(part, first, features, not same_precision)
+    ]
+    same_aggregation = len({part.aggregation for part in parts}) == 1
+    return replace(
+        first,
+        trees=tuple(trees),
+        features=tuple(features),
+        aggregation=first.aggregation if same_aggregation or first.is_boosted else Aggregation(),
+        precision=first.precision if same_precision else "float64",
+        source=" + ".join(dict.fromkeys(part.source for part in parts)),
+        # Summed trees from several models are no model, just as a subset of them is none.
+        tree_ids=tuple(range(len(trees))) if first.is_boosted else None,
+        fit_summary=FitSummary(),
+        notes=(f"Merged from forests of {', '.join(str(len(part)) for part in parts)} trees.",),
+        options={},
+        _r_model=None,
+    )
+
+
+def _check_compatible(first: Forest, other: Forest) -> None:
+    if odd := sorted(set(first.feature_names) ^ set(other.feature_names)):
+        problem = f"variables ({quoted(odd)})"
+    elif first.task != other.task or first.is_boosted != other.is_boosted:
+        problem = "task, or in whether they are boosted"
+    elif sorted(match_labels(other.classes or (), first.classes or ())) != list(
+        range(len(first.classes or ()))
+    ):
+        problem = f"classes ({quoted(first.classes or ())} against {quoted(other.classes or ())})"
+    elif first.aggregation.link != other.aggregation.link:
+        problem = "the scale of their leaf values"
+    elif (first.needs_transform, first.transform) != (other.needs_transform, other.transform):
+        problem = "preprocessing steps"
+    else:
+        return
+    raise InputError(f"The forests differ in {problem}; fit them on the same columns and target.")
+
+
+def _merge_feature(versions: Sequence[Feature]) -> Feature:
+    first = versions[0]
+    if len(set(versions)) == 1:
+        return first
+    if len({(one.levels is None, one.is_date, one.zero_is_missing) for one in versions}) > 1:
+        raise InputError(
+            f"The forests read {first.name!r} as different kinds of column; "
+            "fit them on the same column types."
+        )
+    levels = tuple(dict.fromkeys(level for one in versions for level in one.levels or ()))
+    refuses_unseen = any(one.unseen_code is None for one in versions)
+    return replace(
+        first,
+        levels=None if first.levels is None else levels,
+        fill=None,
+        allows_missing=all(one.allows_missing or one.fill is not None for one in versions),
+        unseen_code=None if refuses_unseen else len(levels),
+    )
+
+
+def _translate(
+    part: Forest, first: Forest, features: Sequence[Feature], to_float64: bool
+) -> Iterable[Tree]:
+    """Rewrite a forest's trees for the merged variables and classes."""
+    position = {feature.name: index for index, feature in enumerate(features)}
+    numbers = np.array([*(position[name] for name in part.feature_names), -1])
+    changed = {
+        index: (own, features[numbers[index]])
+        for index, own in enumerate(part.features)
+        if own != features[numbers[index]]
+    }
+    n_outputs = part.trees[0].value.shape[1]
+    classes = match_labels(first.classes or (), part.classes or ())
+    for tree in part.trees:
+        if to_float64 and part.precision == "float32":
+            tree = tree.replace(threshold=float64_thresholds(tree.threshold))
+        if changed:
+            tree = _recode(tree, changed)
+        value = tree.value[:, classes] if len(classes) == n_outputs else tree.value
+        yield tree.replace(feature=numbers[tree.feature], value=value)
+
+
+def _recode(tree: Tree, changed: dict[int, tuple[Feature, Feature]]) -> Tree:
+    """Move a forest's own fill values and category codes into the splits themselves."""
+    missing_left, category_row = tree.missing_left.copy(), tree.category_row.copy()
+    widest = max(len(merged.levels or ()) + 1 for _, merged in changed.values())
+    width = max(widest, tree.left_categories.shape[1])
+    sets = [tree.left_categories]
+    for index, (own, merged) in changed.items():
+        nodes = np.flatnonzero(tree.feature == index)
+        fill = np.nan if own.fill is None else own.fill
+        missing_left[nodes] = goes_left(tree, nodes, np.full(len(nodes), fill))
+        if own.levels is not None:
+            unseen = fill if own.unseen_code in (None, TREAT_AS_MISSING) else own.unseen_code
+            known = np.append(match_labels(merged.levels or (), own.levels), -1)
+            codes = np.where(known < 0, np.float64(unseen), known)
+            left = goes_left(tree, np.repeat(nodes, len(codes)), np.tile(codes, len(nodes)))
+            category_row[nodes] = sum(map(len, sets)) + np.arange(len(nodes))
+            sets.append(left.reshape(len(nodes), len(codes)))
+    padded = [rows[:, np.minimum(np.arange(width), rows.shape[1] - 1)] for rows in sets]
+    return tree.replace(
+        missing_left=missing_left, category_row=category_row, left_categories=np.vstack(padded)
+    )
+
+
+def float64_thresholds(thresholds: Floats) -> Floats:
+    """The greatest float64 values that would still go left after rounding to float32."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        nearest = thresholds.astype(np.float32)
+        below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+        halfway = (below.astype(np.float64) + np.nextafter(below, np.inf)) / 2
+        rounds_down = halfway.astype(np.float32) <= below
+    return np.where(rounds_down, halfway, np.nextafter(halfway, -np.inf))

@@ -1,0 +1,64 @@
+"""How right a forest is, and how closely one forest follows another."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.forest.aggregation import winning_classes
+from pyrf_structure.forest.features import as_numbers, match_labels
+from pyrf_structure.forest.forest import Forest
+
+
+def as_column(y: Any, n_rows: int) -> pd.Series:
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    shape = np.shape(y)
+    if len(shape) == 2 and shape[1] > 1:
+        raise InputError("Multi-output forests are not supported; give one target column.")
+    if shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"y has shape {shape} and X {n_rows} rows; give one value a row.")
+    if isinstance(y, pd.Series | pd.Categorical):
+        return pd.Series(y).reset_index(drop=True)
+    return pd.Series(np.ravel(np.array(y, dtype=object))).infer_objects()
+
+
+def encode_target(forest: Forest, y: Any, n_rows: int) -> NDArray[Any]:
+    """Class positions (-1 for a class that the forest never saw), or values."""
+    column = as_column(y, n_rows)
+    if n_missing := column.isna().sum():
+        raise InputError(f"y is missing in {n_missing} rows; leave those rows out.")
+    if forest.classes is None:
+        return as_numbers("y", column)
+    positions, labels = pd.factorize(column)
+    codes = match_labels(list(labels), forest.classes)
+    if (codes < 0).all():
+        raise InputError(
+            f"y holds {quoted(labels)} but the model's classes are {quoted(forest.classes)}; "
+            "use the labels that it was fitted with."
+        )
+    return codes[positions]
+
+
+def score_name(forest: Forest) -> str:
+    return "rmse" if forest.classes is None else "accuracy"
+
+
+def score_outputs(forest: Forest, outputs: Floats, target: NDArray[Any]) -> float:
+    """Accuracy, or root mean squared error, of outputs of shape (n_rows, n_outputs)."""
+    if forest.classes is None:
+        return float(np.sqrt(np.mean((outputs[:, 0] - target) ** 2)))
+    return float(np.mean(winning_classes(forest.aggregation, outputs) == target))
+
+
+def fidelity_of(forest: Forest, outputs: Floats, reference: Floats) -> float:
+    """The share of rows given the reference's class, or R squared against its values."""
+    if forest.classes is not None:
+        return score_outputs(forest, outputs, winning_classes(forest.aggregation, reference))
+    error, spread = np.mean((outputs - reference) ** 2), np.var(reference)
+    return (
+        float(1 - error / spread) if np.ptp(reference) else float(np.allclose(outputs, reference))
+    )

@@ -1,0 +1,60 @@
+"""Sending encoded rows down trees."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.compiled import numba_is_available
+from pyrf_structure.forest.tree import Tree
+
+# With fewer walks than this, NumPy is done sooner than numba is loaded.
+_WALKS_WORTH_COMPILING = 50_000
+_WALKS_WORTH_COMPILING_IF_SMALL, _MOST_NODES_IF_SMALL = 5_000_000, 5_000
+
+
+def goes_left(tree: Tree, nodes: Ints, values: Floats) -> Bools:
+    """Whether each value goes left at the split beside it."""
+    missing = np.isnan(values)
+    left = values <= tree.threshold[nodes]
+    if len(tree.left_categories):
+        rows = tree.category_row[nodes]
+        by_set = np.flatnonzero((rows >= 0) & ~missing)
+        last = tree.left_categories.shape[1] - 1
+        given = values[by_set]
+        codes = np.where((given < 0) | (given > last), last, given).astype(np.intp)
+        left[by_set] = tree.left_categories[rows[by_set], codes]
+    return np.where(missing, tree.missing_left[nodes], left)
+
+
+def left_levels(tree: Tree, node: int, n_levels: int) -> Bools:
+    """Which levels of a categorical variable go left, be the split a set or a threshold."""
+    return goes_left(tree, np.full(n_levels, node), np.arange(n_levels, dtype=np.float64))
+
+
+def find_leaves(trees: Sequence[Tree], rows: Floats) -> Iterator[Ints]:
+    """Yield, tree by tree, the leaf that each encoded row reaches."""
+    is_small = sum(tree.n_nodes for tree in trees) <= _MOST_NODES_IF_SMALL
+    enough = _WALKS_WORTH_COMPILING_IF_SMALL if is_small else _WALKS_WORTH_COMPILING
+    if len(trees) * len(rows) < enough or not numba_is_available():
+        return (_walk_by_level(tree, rows) for tree in trees)
+    from pyrf_structure.forest.traversal_kernel import walk
+
+    rows = np.ascontiguousarray(rows, dtype=np.float64)
+    return (walk(tree, rows) for tree in trees)
+
+
+def tree_outputs(trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
+    """Yield, tree by tree, leaf values of shape (n_rows, n_outputs)."""
+    for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True):
+        yield tree.value.take(leaves, axis=0)
+
+
+def _walk_by_level(tree: Tree, rows: Floats) -> Ints:
+    reached = np.zeros(len(rows), dtype=np.int32)
+    moving = np.arange(len(rows))
+    while len(moving := moving[tree.left[reached[moving]] >= 0]):
+        nodes = reached[moving]
+        left = goes_left(tree, nodes, rows[moving, tree.feature[nodes]])
+        reached[moving] = np.where(left, tree.left[nodes], tree.right[nodes])
+    return reached

@@ -1,0 +1,220 @@
+"""One binary decision tree."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints, read_only
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest.ancestry import find_depths, find_parents
+
+ARRAY_NAMES = (
+    "left",
+    "right",
+    "feature",
+    "threshold",
+    "value",
+    "missing_left",
+    "category_row",
+    "left_categories",
+)
+
+
+class Tree:
+    """A binary tree as parallel, read-only arrays with one entry a node; node 0 is the root.
+
+    Nodes keep their numbers when every parent comes before its children, and are renumbered
+    breadth first otherwise.
+
+    Parameters
+    ----------
+    left, right
+        The children of each node; -1 for a leaf.
+    feature
+        The variable that a node splits on, from 0; -1 for a leaf.
+    threshold
+        A row goes left when its value is at most this. NaN for leaves and category splits.
+    value
+        Shape (n_nodes, n_outputs): a leaf's class proportions, or its one value. 0 for splits.
+    missing_left
+        Whether a missing value goes left. By default it goes right.
+    category_row
+        For a split on a set of categories, its row in ``left_categories``; otherwise -1.
+    left_categories
+        Shape (n_category_splits, width): whether each category code goes left. The last column
+        also decides for every code outside the table.
+
+    Examples
+    --------
+    >>> Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0, -1, -1],
+    ...      threshold=[2.5, 0, 0], value=[0, 10, 20])
+    Tree(3 nodes, 2 leaves, depth 1)
+    """
+
+    left: Ints
+    right: Ints
+    feature: Ints
+    threshold: Floats
+    value: Floats
+    missing_left: Bools
+    category_row: Ints
+    left_categories: Bools
+
+    def __init__(
+        self,
+        *,
+        left: ArrayLike,
+        right: ArrayLike,
+        feature: ArrayLike,
+        threshold: ArrayLike,
+        value: ArrayLike,
+        missing_left: ArrayLike | None = None,
+        category_row: ArrayLike | None = None,
+        left_categories: ArrayLike | None = None,
+    ) -> None:
+        n_nodes = np.size(left)
+        outputs = np.asarray(value, dtype=np.float64)
+        nodes = {
+            "left": _indices(left, "child"),
+            "right": _indices(right, "child"),
+            "feature": _indices(feature, "variable"),
+            "threshold": np.asarray(threshold, dtype=np.float64),
+            "value": outputs[:, None] if outputs.ndim == 1 else outputs,
+            "missing_left": np.asarray(
+                np.zeros(n_nodes, bool) if missing_left is None else missing_left, dtype=bool
+            ),
+            "category_row": _indices(
+                np.full(n_nodes, -1, np.int32) if category_row is None else category_row, "category"
+            ),
+        }
+        sets = read_only(np.empty((0, 1)) if left_categories is None else left_categories, bool)
+        _check_shapes(nodes, sets)
+        _check_links(nodes["left"], nodes["right"])
+        nodes = _blank_unused(_parents_first(nodes))
+        _check_contents(nodes, len(sets))
+        for array in nodes.values():
+            array.flags.writeable = False
+        vars(self).update(nodes, left_categories=sets)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Tree is read-only; use tree.replace(...) for a changed copy.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: read_only(state[name]) for name in ARRAY_NAMES})
+
+    def __repr__(self) -> str:
+        return f"Tree({self.n_nodes} nodes, {self.n_leaves} leaves, depth {self.max_depth})"
+
+    def replace(self, **arrays: ArrayLike) -> "Tree":
+        """A copy with some arrays replaced."""
+        return Tree(**{name: getattr(self, name) for name in ARRAY_NAMES} | arrays)
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.left)
+
+    @property
+    def n_leaves(self) -> int:
+        return (self.n_nodes + 1) // 2
+
+    @property
+    def is_leaf(self) -> Bools:
+        return self.left < 0
+
+    @cached_property
+    def parent(self) -> Ints:
+        """Each node's parent; -1 for the root."""
+        return read_only(find_parents(self.left, self.right), np.int32)
+
+    @cached_property
+    def depth(self) -> Ints:
+        """Each node's depth; 0 for the root."""
+        return read_only(find_depths(self.parent))
+
+    @property
+    def max_depth(self) -> int:
+        return int(self.depth.max())
+
+
+def _indices(values: ArrayLike, what: str) -> Ints:
+    given = np.ascontiguousarray(values)
+    indices = (np.nan_to_num(given).clip(-2, 2**30) if given.dtype.kind == "f" else given).astype(
+        np.int32
+    )
+    if given.dtype != np.int32 and np.count_nonzero(indices != given):
+        raise InputError(f"A tree has a {what} index out of range; the model is damaged.")
+    return indices
+
+
+def _check_shapes(nodes: dict[str, Any], sets: Bools) -> None:
+    n_nodes = nodes["left"].size
+    if n_nodes == 0:
+        raise InputError("A tree has no nodes; the model is damaged.")
+    for name, array in nodes.items():
+        if array.ndim != (2 if name == "value" else 1) or len(array) != n_nodes or not array.size:
+            raise InputError(
+                f"A tree of {n_nodes} nodes has {name} of shape {array.shape}; "
+                "give one entry a node."
+            )
+    if sets.ndim != 2 or sets.shape[1] == 0:
+        raise InputError(f"left_categories has shape {sets.shape}; give one row a category split.")
+
+
+def _check_links(left: Ints, right: Ints) -> None:
+    children = np.concatenate([left, right])
+    if children.min() < -1 or children.max() >= len(left):
+        raise InputError(
+            f"A tree of {len(left)} nodes has a child index out of range; the model is damaged."
+        )
+    if np.count_nonzero((left < 0) != (right < 0)):
+        raise InputError("A tree has a node with only one child; the model is damaged.")
+    n_parents = np.bincount(children + 1, minlength=len(left) + 1)[1:]
+    if n_parents[0] or np.count_nonzero(n_parents > 1):
+        raise InputError(
+            "A tree's child indices form a cycle or share a node; the model is damaged."
+        )
+    if np.count_nonzero(n_parents) < len(left) - 1:
+        raise InputError("A tree has nodes that its root does not reach; the model is damaged.")
+
+
+def _parents_first(nodes: dict[str, Any]) -> dict[str, Any]:
+    left, right = nodes["left"], nodes["right"]
+    if ((np.minimum(left, right) > np.arange(len(left))) | (left < 0)).all():
+        return nodes
+    order = [0]
+    for node in order:
+        if left[node] >= 0:
+            order += [left[node], right[node]]
+    if len(order) < len(left):
+        raise InputError("A tree's child indices form a cycle; the model is damaged.")
+    number = np.append(np.argsort(order), -1).astype(np.int32)
+    moved = {name: array[order] for name, array in nodes.items()}
+    return moved | {"left": number[moved["left"]], "right": number[moved["right"]]}
+
+
+def _blank_unused(nodes: dict[str, Any]) -> dict[str, Any]:
+    """Libraries leave different things in the slots that mean nothing; equal trees must not."""
+    leaf = nodes["left"] < 0
+    all_bits = -leaf.astype(np.int32)  # x | all_bits is -1 for leaves, with no branch to mispredict
+    category_row = nodes["category_row"] | all_bits
+    return nodes | {
+        "feature": nodes["feature"] | all_bits,
+        "threshold": np.where(leaf | (category_row >= 0), np.nan, nodes["threshold"]),
+        "value": np.ascontiguousarray(np.where(leaf[:, None], nodes["value"], 0.0)),
+        "missing_left": nodes["missing_left"] & ~leaf,
+        "category_row": category_row,
+    }
+
+
+def _check_contents(nodes: dict[str, Any], n_sets: int) -> None:
+    split, category_row = nodes["left"] >= 0, nodes["category_row"]
+    if np.count_nonzero(split & (nodes["feature"] < 0)):
+        raise InputError("A tree has a split without a variable; the model is damaged.")
+    if category_row.min() < -1 or category_row.max() >= n_sets:
+        raise InputError("A tree has a category index out of range; the model is damaged.")
+    if np.count_nonzero(split & (category_row < 0) & np.isnan(nodes["threshold"])):
+        raise InputError("A tree has a split without a threshold; the model is damaged.")
+    if not np.isfinite(nodes["value"]).all():
+        raise InputError("A tree has a leaf without a finite value; the model is damaged.")

@@ -1,0 +1,67 @@
+"""Where things go in a dendrogram, a heatmap and a drawn tree. The report uses this too."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure.clustering import Clustering
+from pyrf_structure.forest import Tree
+from pyrf_structure.forest.ancestry import find_parents, preorder_positions, sum_over_subtree
+
+
+@dataclass(frozen=True, eq=False)
+class Dendrogram:
+    """``order`` lists trees from left to right; each merge is a bracket of four points."""
+
+    order: Ints
+    places: Floats
+    heights: Floats
+    clusters: Ints  # of each merge; -1 for one that joins clusters
+
+
+def lay_out_dendrogram(clustering: Clustering) -> Dendrogram:
+    merges, n_trees = clustering.merges, len(clustering.labels)
+    children = merges[:, :2].astype(np.intp)
+    left, right = (np.append(np.full(n_trees, -1), side) for side in children.T)
+    order = np.argsort(preorder_positions(left, right, find_parents(left, right))[:n_trees])
+    place = np.append(np.argsort(order), np.zeros(len(merges))).astype(np.float64)
+    cluster = np.append(clustering.labels, np.zeros(len(merges), dtype=np.intp))
+    for node, (a, b) in enumerate(children.tolist(), n_trees):
+        place[node] = (place[a] + place[b]) / 2
+        cluster[node] = cluster[a] if cluster[a] == cluster[b] else -1
+    below = np.append(np.zeros(n_trees), merges[:, 2])[children]
+    heights = np.column_stack([below[:, 0], merges[:, 2], merges[:, 2], below[:, 1]])
+    return Dendrogram(order, place[children[:, [0, 0, 1, 1]]], heights, cluster[n_trees:])
+
+
+def evenly_spaced(n_items: int, most: int) -> Ints:
+    """The middle item of each of at most ``most`` equal runs."""
+    edges = np.linspace(0, n_items, min(n_items, most) + 1)
+    return np.array([(start + stop) // 2 for start, stop in pairwise(edges)], dtype=np.intp)
+
+
+def top_of(tree: Tree, most_tips: int, max_depth: int | None) -> Bools:
+    """The nodes down to ``max_depth``, or to the greatest depth that leaves few enough tips."""
+    if max_depth is None:
+        tips = np.bincount(tree.depth) + np.cumsum(
+            np.bincount(tree.depth + 1, tree.is_leaf)[:-1].astype(np.intp)
+        )
+        max_depth = int(np.flatnonzero(tips <= most_tips).max())
+    return tree.depth <= max_depth
+
+
+def tree_places(tree: Tree, is_shown: Bools) -> Floats:
+    """Tips one apart from left to right, and each split halfway between its children."""
+    is_tip = is_shown & (tree.is_leaf | ~is_shown[tree.left])
+    order = np.argsort(preorder_positions(tree.left, tree.right, tree.parent))
+    place = np.zeros(tree.n_nodes)
+    place[order[is_tip[order]]] = np.arange(is_tip.sum())
+    for node in np.flatnonzero(is_shown & ~is_tip)[::-1]:
+        place[node] = (place[tree.left[node]] + place[tree.right[node]]) / 2
+    return place
+
+
+def subtree_sizes(tree: Tree) -> Ints:
+    return sum_over_subtree(tree.parent, np.ones(tree.n_nodes, dtype=np.intp))

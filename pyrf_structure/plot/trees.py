@@ -1,0 +1,184 @@
+"""Single trees, alone, in pairs and by the forestful."""
+
+from collections.abc import Collection
+from textwrap import fill
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from pyrf_structure._support.arrays import Bools, Floats
+from pyrf_structure.clustering import Clustering
+from pyrf_structure.clustering.cluster import require_same_trees
+from pyrf_structure.comparisons.labels import node_labels, shared_nodes
+from pyrf_structure.errors import InputError, check_choice, check_count
+from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest.describing import describe_leaves, describe_split
+from pyrf_structure.forest.forest import require_forest, tree_numbers
+from pyrf_structure.plot import style
+from pyrf_structure.plot.geometry import subtree_sizes, top_of, tree_places
+from pyrf_structure.plot.style import styled
+
+_MOST_TIPS = {1: 16, 2: 12}  # by the number of trees side by side
+_MOST_IN_A_GRID = 60
+_INCHES_A_TIP, _INCHES_A_LEVEL = 0.8, 0.7
+_LETTERS = 14
+_SHARED = "#F0E442"
+
+
+@styled
+def tree(
+    forest: Forest,
+    index: int = 0,
+    *,
+    labels: str = "variables",
+    max_depth: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """One tree. Rows that meet a split's condition go left.
+
+    Parameters
+    ----------
+    labels
+        ``"variables"`` for names and conditions, or ``"triples"`` for the thesis's labels:
+        (variable, parent's, grandparent's), with variables from 1.
+    max_depth
+        How deep to draw. By default, as deep as can be read; the rest is counted.
+    """
+    (chosen,), (is_shown,) = _choose(forest, [index], labels, max_depth)
+    figure, ax = style.canvas(ax, *_size(chosen, is_shown))
+    _draw(ax, forest, chosen, is_shown, labels, ())
+    ax.set_title(_title(forest, index, is_shown))
+    return figure
+
+
+@styled
+def tree_pair(
+    forest: Forest,
+    first: int,
+    second: int,
+    *,
+    labels: str = "triples",
+    max_depth: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Two trees side by side, marking the labels that Kendall-Colijn compares."""
+    trees, shown = _choose(forest, [first, second], labels, max_depth)
+    width, height = np.max([_size(*one) for one in zip(trees, shown, strict=True)], axis=0)
+    figure, axes = style.panels(
+        ax, 1, 2, 2 * width * (0.8 if labels == "triples" else 1), height + 0.2
+    )
+    marked = shared_nodes(*trees)
+    for own, index, one, is_shown, nodes in zip(
+        axes, (first, second), trees, shown, marked, strict=True
+    ):
+        _draw(own, forest, one, is_shown, labels, set(nodes.tolist()))
+        in_view = f", {is_shown[nodes].sum()} in view" * (not is_shown[nodes].all())
+        own.set_title(
+            f"{_title(forest, index, is_shown)}\nShared labels, in bold: {len(nodes)}{in_view}"
+        )
+        own.set_ylim(max(t.depth[s].max() for t, s in zip(trees, shown, strict=True)) + 0.5, -0.5)
+    return figure
+
+
+@styled
+def tree_grid(forest: Forest, clustering: Clustering, *, ax: Axes | None = None) -> Figure:
+    """The shape and root variable of every tree of a small forest, cluster by cluster."""
+    require_forest(forest)
+    require_same_trees(len(forest), clustering)
+    if len(forest) > _MOST_IN_A_GRID:
+        raise InputError(f"A grid holds {_MOST_IN_A_GRID} trees, not {len(forest)}; take a subset.")
+    rows = -(-len(forest) // 5)
+    figure, axes = style.panels(ax, rows, 5, 10, 1.9 * rows)
+    deepest, names = max(one.max_depth for one in forest.trees), [*forest.feature_names, "none"]
+    for own in axes:
+        own.set_axis_off()
+    for own, index in zip(axes, np.argsort(clustering.labels, kind="stable"), strict=False):
+        one, label = forest.trees[index], clustering.labels[index]
+        is_shown = np.ones(one.n_nodes, dtype=bool)
+        _draw_edges(own, one, is_shown, tree_places(one, is_shown), style.cluster_color(label))
+        own.set_ylim(deepest + 0.5, -0.5)
+        root = style.shorten(names[one.feature[0]], 16)
+        star = " ★" * (index in clustering.centers)
+        own.set_title(
+            f"Tree {index}{star}, cluster {label}\n{root}; depth {one.max_depth}", fontsize=8
+        )
+    return figure
+
+
+def _choose(
+    forest: Forest, indices: list[int], labels: str, max_depth: int | None
+) -> tuple[list[Tree], list[Bools]]:
+    require_forest(forest)
+    check_choice("labels", labels, ("variables", "triples"))
+    if max_depth is not None:
+        check_count("max_depth", max_depth, minimum=0)
+    trees = [forest.trees[index] for index in tree_numbers(indices, len(forest))]
+    return trees, [top_of(one, _MOST_TIPS[len(trees)], max_depth) for one in trees]
+
+
+def _size(tree: Tree, is_shown: Bools) -> tuple[float, float]:
+    tips, levels = (is_shown.sum() + 1) / 2, tree.depth[is_shown].max() + 1
+    return float(np.clip(_INCHES_A_TIP * tips, 4, 60)), min(_INCHES_A_LEVEL * levels + 0.5, 40)
+
+
+def _title(forest: Forest, index: int, is_shown: Bools) -> str:
+    own = forest.trees[index]
+    name = "Summary tree" if forest.source == "distillation" else f"Tree {index}"
+    if is_shown.all():
+        return name
+    return f"{name}: {is_shown.sum()} of {own.n_nodes:,} nodes, depth {own.max_depth} in all"
+
+
+def _draw_edges(ax: Axes, tree: Tree, is_shown: Bools, places: Floats, color: str) -> None:
+    nodes = np.flatnonzero(is_shown)[1:]
+    x, y, above = places[nodes], tree.depth[nodes], places[tree.parent[nodes]]
+    elbows = np.stack([np.column_stack([above, x, x]), np.column_stack([y - 1, y - 1, y])], axis=-1)
+    ax.add_collection(LineCollection(list(elbows), colors=color, linewidths=0.8))
+    ax.set(xlim=(-0.6, places.max() + 0.6), ylim=(tree.depth[is_shown].max() + 0.5, -0.5))
+    ax.set_axis_off()
+
+
+def _draw(
+    ax: Axes, forest: Forest, tree: Tree, is_shown: Bools, labels: str, marked: Collection[int]
+) -> None:
+    places, sizes = tree_places(tree, is_shown), subtree_sizes(tree)
+    _draw_edges(ax, tree, is_shown, places, style.GRAY)
+    leaves, triples = describe_leaves(forest, tree), node_labels(tree)
+    font = min(8, (11 if labels == "triples" else 9) * style.inches(ax)[0] / (places.max() + 1))
+    for node in np.flatnonzero(is_shown).tolist():
+        is_leaf = tree.left[node] < 0
+        is_cut = not is_leaf and not is_shown[tree.left[node]]
+        letters = _LETTERS - 2 if is_leaf or is_cut else _LETTERS + 6
+        if labels == "triples":
+            lines = ["({},{},{})".format(*triples[node])]
+        elif is_leaf:
+            lines = [fill(style.shorten(leaves[node], 2 * letters), letters)]
+        else:
+            name = forest.features[tree.feature[node]].name
+            condition = describe_split(forest, tree, node, max_levels=2)
+            lines = [
+                style.shorten(name, letters),
+                fill(style.shorten(condition, 2 * letters), letters),
+            ]
+        if is_cut:
+            lines = [lines[0], f"+{sizes[node] - 1:,} nodes"]
+        box = {
+            "boxstyle": "round,pad=0.25",
+            "facecolor": _SHARED if node in marked else style.PALE if is_leaf else "white",
+            "edgecolor": style.GRAY,
+            "linestyle": "--" if is_cut else "-",
+            "linewidth": 0.6,
+        }
+        weight = "bold" if node in marked else "normal"
+        position = (places[node], tree.depth[node])
+        ax.text(
+            *position,
+            "\n".join(lines),
+            ha="center",
+            va="center",
+            size=font,
+            weight=weight,
+            bbox=box,
+        )

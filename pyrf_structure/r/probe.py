@@ -1,0 +1,82 @@
+"""Finding out what R can do, in a process of its own: a broken R kills whoever loads it."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from importlib.util import find_spec
+
+from pyrf_structure.errors import DependencyError
+
+PACKAGES = ("randomForest", "ape", "treespace", "ranger")
+
+_PROBE = """
+import json, sys
+import rpy2.rinterface as ri
+ri.initr()
+versions = ri.evalr('''function(names) c(as.character(getRversion()), vapply(names, function(name)
+    tryCatch(as.character(utils::packageVersion(name)), error = function(e) ""), ""))''')
+print("\\n" + json.dumps(list(versions(ri.StrSexpVector(sys.argv[1:])))))
+"""
+_PATIENCE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Installation:
+    """R's version and its packages' versions, or the reason why R cannot be used."""
+
+    version: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    problem: str | None = None
+
+
+@cache
+def installation() -> Installation:
+    if find_spec("rpy2") is None:
+        return Installation(
+            problem="rpy2 is not installed; install R, then run: pip install 'rpy2>=3.5.17,<3.6'"
+        )
+    try:
+        probe = subprocess.run(
+            [sys.executable, "-P", "-c", _PROBE, *PACKAGES],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_PATIENCE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return Installation(problem="R did not start in two minutes; check that `R` runs alone")
+    answers = [line for line in probe.stdout.splitlines() if line.startswith('["')]
+    if probe.returncode or not answers:
+        return Installation(problem=_diagnose(probe.stderr, probe.returncode))
+    version, *versions = json.loads(answers[-1])
+    found = {name: number for name, number in zip(PACKAGES, versions, strict=True) if number}
+    return Installation(version, found)
+
+
+def _diagnose(messages: str, exit_code: int) -> str:
+    last_line = (messages.strip().splitlines() or [f"exit code {exit_code}"])[-1][:160]
+    return (
+        f"rpy2 cannot start it ({last_line}); install R, check that R_HOME is unset or equals "
+        "`R RHOME`, then run: pip install --force-reinstall --no-cache-dir 'rpy2>=3.5.17,<3.6'"
+    )
+
+
+def package_remedy(package: str) -> str:
+    if package in ("ape", "treespace"):
+        return f"Rscript {files('pyrf_structure_r') / 'install_treespace.R'}"
+    return f"""Rscript -e 'install.packages("{package}", repos = "https://cloud.r-project.org")'"""
+
+
+def require_installed(*packages: str) -> None:
+    found = installation()
+    if found.problem:
+        raise DependencyError(f"R is not usable: {found.problem}")
+    for package in packages:
+        if package not in found.packages:
+            raise DependencyError(
+                f"The R package {package} is not installed; run: {package_remedy(package)}"
+            )

@@ -1,0 +1,47 @@
+"""R's randomForest, through ``r_scripts/tree_tables.R`` and ``r_scripts/fit_forest.R``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.forest import Feature
+from pyrf_structure.r import session
+
+
+def fit(
+    features: Sequence[Feature],
+    is_ordered: Sequence[bool],
+    rows: Floats,
+    target: NDArray[Any],
+    n_classes: int,
+    **options: Any,
+) -> Any:
+    """The fitted object, which stays in R. ``n_classes`` is 0 for regression."""
+    session.require("randomForest")
+    return session.call_raw(
+        "fit_forest",
+        rows=codes_from_one(features, rows),
+        n_levels=np.array([len(feature.levels or ()) for feature in features]),
+        is_ordered=np.array(is_ordered),
+        y=target + 1 if n_classes else target,
+        n_classes=n_classes,
+        **options,
+    )
+
+
+def tree_tables(model: Any) -> list[Floats]:
+    session.require("randomForest")
+    return session.call("tree_tables", model)
+
+
+def predict_trees(model: Any, features: Sequence[Feature], rows: Floats) -> NDArray[Any]:
+    """Values, or classes counted from 1: shape (n_trees, n_rows)."""
+    session.require("randomForest")
+    return session.call("predict_trees", model, codes_from_one(features, rows))
+
+
+def codes_from_one(features: Sequence[Feature], rows: Floats) -> Floats:
+    return rows + [feature.levels is not None for feature in features]

@@ -1,0 +1,78 @@
+"""All that the ``reproduce`` command leaves in its folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pyrf_structure import plot
+from pyrf_structure._support.files import write_csv
+from pyrf_structure.experiments import paired_differences, variable_importance
+from pyrf_structure.experiments.claims import RULES, judge_claims
+from pyrf_structure.experiments.study import TITLES, Part, Study
+from pyrf_structure.report.folder import save_figure, write_results
+from pyrf_structure.report.rendering import write_page
+
+_Output = tuple[str, pd.DataFrame | None, Figure | None]
+
+
+def write_study(study: Study, folder: Path) -> pd.DataFrame:
+    """Write a folder a table, and the summary; return the claims."""
+    sections = []
+    for name, part in study.parts.items():
+        write_results(part.analysis, folder / name)
+        figures, tables = ["heatmap", "dendrogram_scores", "mds_by_cluster"], ["clusters"]
+        for stem, table, figure in _outputs(part):
+            if table is not None:
+                write_csv(table, folder / name / f"{stem}.csv")
+                tables.append(stem)
+            if figure is not None:
+                save_figure(figure, folder / name / "figures" / stem)
+                figures.append(stem)
+        sections.append({"name": name, "part": part, "figures": figures, "tables": tables})
+    claims = judge_claims(study)
+    write_csv(claims, folder / "claims.csv")
+    values = {
+        "study": study,
+        "claims": claims,
+        "sections": sections,
+        "titles": TITLES,
+        "rules": RULES,
+    }
+    write_page("study.html", folder / "summary.html", **values)
+    return claims
+
+
+def _outputs(part: Part) -> Iterator[_Output]:
+    analysis, tables = part.analysis, part.tables
+    copies = [(group, tree) for group, trees in enumerate(analysis.duplicates) for tree in trees]
+    pair = (
+        plot.tree_pair(analysis.forest, *analysis.duplicates[0][:2], labels="variables")
+        if copies
+        else None
+    )
+    yield "distances", analysis.dissimilarities.to_frame(), None
+    yield "duplicates", pd.DataFrame(copies, columns=["group", "tree"]), pair
+    yield "profiles", analysis.profiles, None
+    yield "importance", variable_importance(analysis.forest), None
+    for stem in ("correlations", "t_tests", "score_by_clusters", "identifiability"):
+        if stem in tables:
+            yield stem, tables[stem], getattr(plot, stem)(tables[stem])
+    if "scores" in tables:
+        yield "scores", tables["scores"], plot.method_scores(tables["scores"])
+        for baseline in ("forest", "random_trees"):
+            differences = paired_differences(tables["scores"], baseline)
+            yield f"against_{baseline}", differences, plot.differences(differences)
+    if small := part.small_analysis:
+        yield "twenty_trees", small.to_frame(), plot.tree_grid(small.forest, small.clustering)
+        yield (
+            "twenty_trees_clusters",
+            small.profiles,
+            plot.heatmap(small.dissimilarities, small.clustering),
+        )
+    if part.true_trees:
+        scores = tables["group_scores"]
+        yield "group_scores", scores, plot.group_scores(scores, analysis.clustering)
+        for index in range(len(part.true_trees)):
+            yield f"true_tree_{index}", None, plot.tree(part.true_trees, index)

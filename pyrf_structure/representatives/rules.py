@@ -1,0 +1,148 @@
+"""A tree as if-then rules, one a leaf."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest import Feature, Forest, Tree
+from pyrf_structure.forest.describing import describe_levels, describe_value, level_names
+from pyrf_structure.forest.forest import encode, leaf_predictions, require_forest, tree_numbers
+from pyrf_structure.forest.merging import float64_thresholds
+from pyrf_structure.forest.scoring import encode_target, score_name
+from pyrf_structure.forest.traversal import find_leaves, goes_left, left_levels
+
+
+class Condition(TypedDict):
+    """All that a path asks of one variable."""
+
+    variable: str
+    above: float
+    at_most: float
+    levels: list[str] | None
+    missing: bool
+
+
+def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> pd.DataFrame:
+    """One rule for each leaf of a tree, with all conditions on a variable merged into one.
+
+    Returns
+    -------
+    DataFrame
+        ``leaf``, the ``rule`` in words, its ``prediction``, and its exact ``conditions``: for
+        each ``variable``, either ``above`` and ``at_most`` or the ``levels`` allowed, and whether
+        a ``missing`` value passes. Given rows, their ``support``; given targets too, the rule's
+        ``accuracy`` or ``rmse``.
+
+    Examples
+    --------
+    >>> tree_rules(forest, 3, X, y).nlargest(5, "support")  # doctest: +SKIP
+    """
+    require_forest(forest)
+    chosen = forest.trees[tree_numbers([tree], len(forest))[0]]
+    if X is None:
+        if y is not None:
+            raise InputError("y was given without X; give both.")
+        return build_rules(forest, chosen, None, None)
+    rows = encode(forest, X)
+    return build_rules(
+        forest, chosen, rows, None if y is None else encode_target(forest, y, len(rows))
+    )
+
+
+def build_rules(
+    forest: Forest, tree: Tree, rows: Floats | None, target: NDArray[Any] | None
+) -> pd.DataFrame:
+    paths = dict(_paths(forest, tree))
+    leaves, predictions = np.array(list(paths)), leaf_predictions(forest, tree)
+    seen = np.empty((0, len(forest.features))) if rows is None else rows
+    table = pd.DataFrame(
+        {
+            "leaf": leaves,
+            "rule": [
+                " and ".join(_words(forest, k, own, seen[:, k]) for k, own in path.items())
+                or "always"
+                for path in paths.values()
+            ],
+            "prediction": predictions[leaves],
+        }
+    )
+    if rows is not None:
+        reached = next(find_leaves([tree], rows))
+        table["support"] = np.bincount(reached, minlength=tree.n_nodes)[leaves]
+        if target is not None and not forest.is_boosted:
+            said = predictions[reached]
+            if forest.classes is None:
+                scores = np.sqrt(pd.Series((said - target) ** 2).groupby(reached).mean())
+            else:
+                is_right = pd.Index(forest.classes).get_indexer(said) == target
+                scores = pd.Series(is_right).groupby(reached).mean()
+            table[score_name(forest)] = scores.reindex(leaves).to_numpy()
+    table["conditions"] = [list(path.values()) for path in paths.values()]
+    return table
+
+
+def _paths(forest: Forest, tree: Tree) -> Iterator[tuple[int, dict[int, Condition]]]:
+    """Each leaf from left to right, with its conditions by variable."""
+    is_rounded = forest.precision == "float32"
+    thresholds = float64_thresholds(tree.threshold) if is_rounded else tree.threshold
+    waiting: list[tuple[int, dict[int, Condition]]] = [(0, {})]
+    while waiting:
+        node, path = waiting.pop()
+        if tree.left[node] < 0:
+            yield node, path
+            continue
+        index = int(tree.feature[node])
+        feature = forest.features[index]
+        for child, is_left in ((tree.right[node], False), (tree.left[node], True)):
+            narrowed = _narrow(path.get(index), feature, tree, node, thresholds[node], is_left)
+            waiting.append((int(child), path | {index: narrowed}))
+
+
+def _narrow(
+    before: Condition | None, feature: Feature, tree: Tree, node: int, bound: float, is_left: bool
+) -> Condition:
+    anything = Condition(
+        variable=feature.name, above=-np.inf, at_most=np.inf, levels=None, missing=True
+    )
+    after = (before or anything).copy()
+    stand_in = np.array([np.nan if feature.fill is None else feature.fill])
+    after["missing"] &= bool(goes_left(tree, np.array([node]), stand_in)[0]) == is_left
+    if feature.levels or tree.category_row[node] >= 0:
+        names = level_names(feature, tree)
+        sides = dict(zip(names, left_levels(tree, node, len(names)), strict=True))
+        allowed = names if after["levels"] is None else after["levels"]
+        after["levels"] = [name for name in allowed if sides[name] == is_left]
+    elif is_left:
+        after["at_most"] = min(after["at_most"], float(bound))
+    else:
+        after["above"] = max(after["above"], float(bound))
+    return after
+
+
+def _words(forest: Forest, index: int, condition: Condition, values: Floats) -> str:
+    feature, levels = forest.features[index], condition["levels"]
+    if levels is not None:
+        others = [level for level in feature.levels or () if level not in levels]
+        is_shorter = 0 < len(others) < len(levels)
+        listed = describe_levels(others if is_shorter else levels)
+        text = f"{feature.name} {'not in' if is_shorter else 'in'} {listed}"
+    else:
+        low, high = (_bound(feature, condition[side], values) for side in ("above", "at_most"))  # type: ignore[literal-required]
+        if condition["at_most"] == np.inf:
+            text = f"{feature.name} > {low}"
+        else:
+            text = f"{low} < " * (condition["above"] > -np.inf) + f"{feature.name} ≤ {high}"
+    return f"({text} or missing)" if condition["missing"] and np.isnan(values).any() else text
+
+
+def _bound(feature: Feature, bound: float, values: Floats) -> str:
+    """Rounded for reading, unless that would move one of the given rows to the other side."""
+    short = describe_value(feature, bound)
+    if feature.is_date or np.array_equal(values <= float(short), values <= bound):
+        return short
+    return repr(bound)

@@ -1,0 +1,102 @@
+"""``select_trees``."""
+
+from dataclasses import replace
+from itertools import islice
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.progress import progress
+from pyrf_structure.errors import InputError, check_count, check_seed
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.forest import encode, forest_outputs, require_averaging, require_forest
+from pyrf_structure.forest.scoring import fidelity_of
+from pyrf_structure.representatives.choosing import growing_selections
+from pyrf_structure.representatives.pool import Pool, make_pool
+from pyrf_structure.representatives.probes import split_rows
+from pyrf_structure.representatives.refitting import refit_leaves
+from pyrf_structure.representatives.swapping import swap_for_refit
+
+_REFITTED = (
+    "Leaf values were refitted: the trees follow the forest together, but one alone is no longer "
+    "the tree that was grown, nor a good model."
+)
+
+
+def select_trees(
+    forest: Forest,
+    X: Any,
+    n_trees: int | None = None,
+    *,
+    fidelity: float | None = None,
+    refit: bool = False,
+    seed: int = 0,
+) -> Forest:
+    """A few trees that together follow the forest. ``tree_ids`` says which they are.
+
+    Parameters
+    ----------
+    X
+        The training rows, without targets. Keep test rows out of it.
+    n_trees
+        How many trees; 3 unless ``fidelity`` is given.
+    fidelity
+        Take the fewest trees found to reach this agreement with the forest (the share of equal
+        classes, or R squared) on a quarter of ``X`` that is not used for choosing. What they
+        reached is in ``options["fidelity"]``.
+    refit
+        Keep the splits but refit the leaf values, which follows the forest more closely. Other
+        trees may then be chosen: those whose splits serve the refit best.
+
+    Examples
+    --------
+    >>> small = select_trees(forest, X_train, n_trees=3, refit=True)  # doctest: +SKIP
+    >>> small.tree_ids, small.predict(X_test)  # doctest: +SKIP
+    """
+    require_forest(forest)
+    require_averaging(forest, "Selecting trees")
+    rng, rows = np.random.default_rng(check_seed(seed)), encode(forest, X)
+    if fidelity is None:
+        count = check_count("n_trees", 3 if n_trees is None else n_trees)
+        if count > len(forest):
+            raise InputError(f"Cannot select {count} of {len(forest)} trees; ask for fewer.")
+        return select(make_pool(forest, rows, rng, least=count), count, refit=refit)
+    if n_trees is not None:
+        raise InputError("Give n_trees or fidelity, not both.")
+    if not isinstance(fidelity, Real) or not 0 < fidelity <= 1:
+        raise InputError(f"fidelity is {fidelity!r}; give a share above 0 and at most 1.")
+    choosing, checking = split_rows(len(rows), rng)
+    return _fewest(make_pool(forest, rows[choosing], rng), rows[checking], fidelity, refit)
+
+
+def select(pool: Pool, n_trees: int, *, refit: bool) -> Forest:
+    return _as_forest(pool, next(islice(growing_selections(pool), n_trees - 1, None)), refit)
+
+
+def _as_forest(pool: Pool, candidates: list[int], refit: bool) -> Forest:
+    if refit:
+        small = refit_leaves(pool, swap_for_refit(pool, candidates))
+    else:
+        small = pool.forest.subset(pool.trees[candidates])
+    notes = [f"{len(small)} of {len(pool.forest)} trees, selected to follow the forest."]
+    notes += [_REFITTED] * refit
+    return replace(small, notes=(*small.notes, *notes), options={**small.options, "refit": refit})
+
+
+def _fewest(pool: Pool, rows: Floats, wanted: float, refit: bool) -> Forest:
+    forest = pool.forest
+    reference = forest_outputs(forest, rows)
+    for candidates in progress(growing_selections(pool), "Adding trees"):
+        small = _as_forest(pool, candidates, refit)
+        reached = fidelity_of(forest, forest_outputs(small, rows), reference)
+        if reached >= wanted:
+            note = f"Fidelity is {reached:.3f} on {len(rows)} rows that were not used for choosing."
+            break
+    else:
+        small, reached = forest.subset(range(len(forest))), 1.0
+        note = f"No selection reached a fidelity of {wanted}, so this is the whole forest."
+    return replace(
+        small, notes=(*small.notes, note), options={**small.options, "fidelity": reached}
+    )

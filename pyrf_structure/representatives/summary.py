@@ -1,0 +1,112 @@
+"""One small tree, grown on the forest's answers instead of the data's."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats, Ints, number_marked
+from pyrf_structure.errors import check_count, check_seed
+from pyrf_structure.forest import Aggregation, FitSummary, Forest, Tree
+from pyrf_structure.forest.aggregation import winning_classes
+from pyrf_structure.forest.ancestry import reachable
+from pyrf_structure.forest.features import rank_levels
+from pyrf_structure.forest.forest import encode, forest_outputs, require_forest
+from pyrf_structure.forest.scoring import fidelity_of
+from pyrf_structure.representatives.probes import make_probes, split_rows
+
+MAX_LEAVES = 8
+
+_LEAST_SHARE = 0.01  # of the rows, for a leaf to be worth reading
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: int = 0) -> Forest:
+    """Distil the forest into one tree, returned as a Forest of one.
+
+    A quarter of ``X`` is held out from the distilling. The tree's agreement with the forest on
+    those rows is in ``options["fidelity"]``.
+
+    Examples
+    --------
+    >>> small = summary_tree(forest, X, max_leaves=6)  # doctest: +SKIP
+    >>> small.options["fidelity"], tree_rules(small)  # doctest: +SKIP
+    """
+    require_forest(forest)
+    check_count("max_leaves", max_leaves, minimum=2)
+    rng, rows = np.random.default_rng(check_seed(seed)), encode(forest, X)
+    growing, checking = split_rows(len(rows), rng)
+    return distill(forest, rows[growing], rows[checking], max_leaves, rng)
+
+
+def distill(
+    forest: Forest, rows: Floats, held_out: Floats, max_leaves: int, rng: np.random.Generator
+) -> Forest:
+    probes = make_probes(forest, rows, rng)
+    answers = forest_outputs(forest, probes)
+    if forest.classes is not None:
+        answers = np.eye(len(forest.classes))[winning_classes(forest.aggregation, answers)]
+    small = replace(
+        forest,
+        trees=(_grow(forest, probes, answers, max_leaves),),
+        aggregation=Aggregation(),
+        source="distillation",
+        tree_ids=None,
+        fit_summary=FitSummary(),
+        _r_model=None,
+    )
+    reached = fidelity_of(small, forest_outputs(small, held_out), _answers_on(forest, held_out))
+    note = f"Distilled from the forest; fidelity is {reached:.3f} on {len(held_out)} other rows."
+    return replace(small, notes=(*forest.notes, note), options={"fidelity": reached})
+
+
+def _answers_on(forest: Forest, rows: Floats) -> Floats:
+    return forest_outputs(forest, rows) / np.asarray(forest.aggregation.cutoff or 1.0)
+
+
+def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> Tree:
+    from sklearn.tree import DecisionTreeRegressor
+
+    columns, ranks = probes.clip(-_LARGEST, _LARGEST), {}
+    for index, feature in enumerate(forest.features):
+        if feature.levels:
+            known = ~np.isnan(probes[:, index])
+            codes = probes[known, index].astype(np.intp).clip(max=len(feature.levels))
+            ranks[index] = rank_levels(codes, answers[known], len(feature.levels) + 1)
+            columns[known, index] = ranks[index][codes]
+    # On one-hot answers, squared error is the Gini impurity.
+    model = DecisionTreeRegressor(
+        max_leaf_nodes=max_leaves, min_samples_leaf=_LEAST_SHARE, random_state=0
+    )
+    # Its sums lose all precision on answers that are tiny, or far from 0.
+    shift, scale = (0, 1) if forest.classes else (answers.mean(), answers.std() or 1)
+    nodes = model.fit(columns, (answers - shift) / scale).tree_
+    value, left = shift + scale * nodes.value[:, :, 0], nodes.children_left.copy()
+    if forest.classes is not None:
+        _drop_idle_splits(left, nodes.children_right, value.argmax(axis=1))
+    kept, number = reachable(left, nodes.children_right)
+    by_set = [node for node in kept if left[node] >= 0 and nodes.feature[node] in ranks]
+    width = max(map(len, ranks.values()), default=1)
+    sets = np.zeros((len(by_set), width), dtype=bool)
+    for row, node in enumerate(by_set):
+        own = ranks[nodes.feature[node]]
+        sets[row] = np.pad(own, (0, width - len(own)), mode="edge") <= nodes.threshold[node]
+    is_by_set = np.isin(kept, by_set)
+    return Tree(
+        left=number[left[kept]],
+        right=np.where(left[kept] < 0, -1, number[nodes.children_right[kept]]),
+        feature=nodes.feature[kept],
+        threshold=nodes.threshold[kept],
+        value=value[kept],
+        missing_left=nodes.missing_go_to_left[kept],
+        category_row=number_marked(is_by_set),
+        left_categories=sets,
+    )
+
+
+def _drop_idle_splits(left: Ints, right: Ints, classes: Ints) -> None:
+    """A split between two leaves of the same class changes no answer."""
+    for node in reversed(np.flatnonzero(left >= 0)):
+        a, b = left[node], right[node]
+        if left[a] < 0 and left[b] < 0 and classes[a] == classes[b]:
+            left[node] = -1

@@ -1,0 +1,105 @@
+"""``read_table``."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from pyrf_structure._support.files import PathLike
+from pyrf_structure.errors import InputError, PyrfError, check_columns
+from pyrf_structure.tables.cells import read_delimited, read_sheet
+from pyrf_structure.tables.columns import MISSING, Notation, type_columns
+from pyrf_structure.tables.layout import find_table
+
+_EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+
+Drop = str | Iterable[str] | Callable[[str], bool]
+
+
+def read_table(
+    path: PathLike,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    date_format: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    sheet: str | None = None,
+    missing: str | float | Iterable[str | float] = (),
+    categorical: str | Iterable[str] = (),
+    drop: Drop = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel or Parquet file; ``attrs["notes"]`` says what was skipped.
+
+    Parameters
+    ----------
+    separator, decimal, thousands, date_format, header
+        Found from the file unless it is ambiguous, as 1,234 and 01/02/2024 are; then the error
+        asks for them. A date format is like ``"%d/%m/%Y"``.
+    sheet
+        The name of an Excel sheet; by default the first.
+    missing
+        Marks for a missing value beyond the usual ones: blank, NA, N/A, NaN, NULL, ? and a dot.
+    categorical, drop
+        Columns to read as categories whatever they hold, and columns to leave out. ``drop`` may
+        also be a function of a column's name, true for those to leave out.
+
+    Examples
+    --------
+    >>> table = read_table("houses.csv", encoding="cp1252", missing="-999")  # doctest: +SKIP
+    """
+    path, notes = Path(path), list[str]()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}; check the path.")
+    own_marks = list(map(str, [missing] if isinstance(missing, str | float | int) else missing))
+    marks = {*MISSING, *own_marks}
+    suffix = path.suffix.lower()
+    try:
+        if suffix in _PARQUET:
+            return _with_choices(
+                _without(pd.read_parquet(path), own_marks), categorical, drop, notes
+            )
+        if suffix in _EXCEL:
+            lines, separator = read_sheet(path, sheet, notes), ""
+        else:
+            lines, separator = read_delimited(path, separator, encoding)
+    except (PyrfError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has its own ways to fail on bad bytes
+        reason = " ".join(str(error).split())[:120]
+        raise InputError(f"Cannot read {path} ({reason}); save it again, or as CSV.") from error
+    cells, row_names = find_table(lines, header, marks, notes)
+    cells = _with_choices(cells.mask(cells.isin(marks)), categorical, drop, notes)
+    to_type = {name: column for name, column in cells.items() if column.dtype == object}
+    typed = type_columns(to_type, separator, Notation(decimal, thousands, date_format))
+    table = _without(pd.DataFrame(dict(cells.items()) | typed), own_marks)
+    table.index = pd.RangeIndex(len(table)) if row_names is None else pd.Index(row_names.tolist())
+    table.attrs["notes"] = notes
+    return table
+
+
+def _without(table: pd.DataFrame, marks: list[str]) -> pd.DataFrame:
+    """Blank the user's marks in typed columns, where -999 may have been written -999.0."""
+    numbers = pd.to_numeric(pd.Series(marks, dtype=object), errors="coerce").dropna().tolist()
+    for name, column in table.items():
+        is_mark = column.isin({"O": marks, "b": [], "M": []}.get(column.dtype.kind, numbers))
+        if is_mark.any():
+            table[name] = column.mask(is_mark)
+    return table
+
+
+def _with_choices(
+    table: pd.DataFrame,
+    categorical: str | Iterable[str],
+    drop: Drop,
+    notes: list[str],
+) -> pd.DataFrame:
+    dropped = check_columns(
+        "drop", filter(drop, table.columns) if callable(drop) else drop, table.columns
+    )
+    kinds = dict.fromkeys(check_columns("categorical", categorical, table.columns), "category")
+    table = table.astype(kinds).drop(columns=dropped)
+    table.attrs["notes"] = notes
+    return table

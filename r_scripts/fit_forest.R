@@ -1,0 +1,34 @@
+# Fitting and asking a randomForest with numbers alone, so that no user's text passes through R.
+
+# A data frame from a matrix in which categories are codes from 1. levels has one entry a column:
+# a factor's levels, or 0 for numbers, like the xlevels of a randomForest.
+codes_to_frame <- function(rows, levels, is_ordered) {
+  columns <- lapply(seq_along(levels), function(j) {
+    if (!is.character(levels[[j]])) {
+      return(rows[, j])
+    }
+    structure(as.integer(rows[, j]), levels = levels[[j]], class = c(if (is_ordered[j]) "ordered", "factor"))
+  })
+  structure(columns, names = names(levels), class = "data.frame", row.names = c(NA, -nrow(rows)))
+}
+
+# The same forest as set.seed(seed); randomForest(x, y, ...), leaving the caller's random stream alone.
+fit_forest <- function(rows, n_levels, is_ordered, y, n_classes, seed, ...) {
+  stream <- globalenv()$.Random.seed
+  on.exit(if (is.null(stream)) rm(".Random.seed", envir = globalenv()) else assign(".Random.seed", stream, globalenv()))
+  set.seed(seed, kind = "default", normal.kind = "default", sample.kind = "default")
+  levels <- lapply(n_levels, function(n) if (n > 0) as.character(seq_len(n)) else 0)
+  names(levels) <- paste0("x", seq_along(levels))
+  x <- codes_to_frame(rows, levels, is_ordered)
+  if (n_classes > 0) y <- factor(y, seq_len(n_classes))
+  randomForest::randomForest(x, y, ...)
+}
+
+# What R itself predicts with each tree, one row a tree: values, or classes counted from 1.
+predict_trees <- function(rf, rows) {
+  levels <- stats::setNames(rf$forest$xlevels, rownames(rf$importance))
+  class(rf) <- "randomForest" # the rows are already what a formula would make of them
+  x <- codes_to_frame(rows, levels, rf$forest$ncat == 1)
+  each <- t(stats::predict(rf, x, predict.all = TRUE)$individual)
+  if (rf$type == "regression") each else matrix(match(each, rf$classes), nrow(each))
+}
