@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import REFERENCE, reference_csv
+
+import pyrf_structure as prs
+from pyrf_structure.cli import main
+from pyrf_structure.clustering import linkage, mds
+from pyrf_structure.comparisons import labels
+from pyrf_structure.comparisons.kendall_colijn import in_numpy
+from pyrf_structure.cross_checking import _check_clusters
+
+pytestmark = [pytest.mark.r, pytest.mark.treespace]
+
+ATTRITION = REFERENCE / "attrition" / "forest.rds"
+
+
+def mismatches(forest):
+    return prs.cross_check(forest).query("status == 'mismatch'")["step"].tolist()
+
+
+def test_r_agrees_on_every_step():
+    steps = prs.cross_check(prs.read_forest(ATTRITION), reference_csv("attrition", "test_rows"))
+    assert steps["status"].tolist() == ["ok"] * 6
+    assert "by randomForest" in steps.set_index("step")["checked"]["predictions"]
+
+
+@pytest.mark.parametrize("engine", ["r", "sklearn"])
+def test_fitted_forests_with_gaps_and_categories(engine):
+    X, y = prs.datasets.load_ames()
+    forest = prs.fit_forest(X[:90].iloc[:, :12], y[:90], engine=engine, n_trees=6)
+    assert prs.cross_check(forest, X[:90])["status"].tolist() == ["ok"] * 6
+
+
+def test_one_tree_skips_what_needs_two():
+    steps = prs.cross_check(prs.read_forest(ATTRITION).subset([0]))
+    assert steps["status"].tolist() == ["ok", "ok", "skipped", "ok", "skipped", "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "spoil", "expected"),
+    [
+        (labels, "node_labels", lambda triples: triples[:, ::-1], ["labels"]),
+        (in_numpy, "mrci_depths", lambda depths: 2 * depths, ["mrci_depths", "kendall_colijn"]),
+        (linkage, "cut", lambda clusters: clusters[::-1], ["hclust_cutree"]),
+        (mds, "classical_mds", lambda points: points * 1.000001, ["cmdscale"]),
+    ],
+)
+def test_a_fault_in_python_is_caught(monkeypatch, module, name, spoil, expected):
+    right = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args: spoil(right(*args)))
+    assert mismatches(prs.read_forest(ATTRITION)) == expected
+
+
+def test_thresholds_one_bit_off_are_caught():
+    forest = prs.read_forest(ATTRITION)
+    trees = [t.replace(threshold=np.nextafter(t.threshold, -np.inf)) for t in forest.trees]
+    assert mismatches(replace(forest, trees=trees)) == ["predictions"]
+
+
+def test_tied_distances_are_a_tie_and_no_fault():
+    rng = np.random.default_rng(0)
+    coarse = [rng.integers(1, 6, size=66).astype(float) for _ in range(20)]
+    assert {_check_clusters(values, 3, "complete", rng).status for values in coarse} == {
+        "ok",
+        "tie",
+    }
+
+
+def test_the_command_and_the_report_tell_of_a_mismatch(monkeypatch, capsys):
+    command = ["cross-check", "--model", str(ATTRITION)]
+    assert main(command) == 0
+    assert "Python agreed" in prs.analyze(ATTRITION).findings["r"]
+    right = in_numpy.mrci_depths
+    monkeypatch.setattr(in_numpy, "mrci_depths", lambda *args: 2 * right(*args))
+    assert main(command) == 1
+    assert "DISAGREE on mrci_depths" in capsys.readouterr().out
+    assert "DISAGREE" in prs.analyze(ATTRITION).findings["r"]
+
+
+def test_r_checks_a_sample_when_it_is_passed_over():
+    forest = prs.read_forest(REFERENCE / "iris" / "forest.rds")
+    analysis = prs.analyze(prs.merge_forests([forest, forest]))
+    assert analysis.dissimilarities.backend == "numba"
+    assert "random sample of 11,175 pairs" in analysis.findings["r"]

@@ -1,0 +1,49 @@
+import doctest
+import importlib
+import re
+import shlex
+import shutil
+
+import pytest
+from support import ROOT
+
+import pyrf_structure as prs
+from pyrf_structure.cli import main
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_code_blocks_run_as_written(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    text, names = (ROOT / page).read_text(encoding="utf-8"), {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
+        if language == "python":
+            exec(code, names)
+        for command in re.findall(r"^pyrf-structure (.*)", code, re.M):
+            assert main(shlex.split(command, comments=True)) == 0
+    assert (tmp_path / "report.html").stat().st_size > 1e6
+
+
+@pytest.mark.parametrize("module", ["forest.tree", "fitting.engines", "synthetic"])
+def test_docstring_examples(module):
+    failed, tried = doctest.testmod(importlib.import_module(f"pyrf_structure.{module}"))
+    assert (failed, tried > 0) == (0, True)
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in PAGES
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_every_public_name_is_in_the_manual():
+    modules = [prs, prs.plot, prs.experiments, prs.datasets, prs.synthetic]
+    manual = set(re.findall(r"`(\w+)", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    assert set(prs.__all__) <= set(dir(prs))
+    assert [name for module in modules for name in module.__all__ if name not in manual] == []
