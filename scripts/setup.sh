@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# Sets up .venv, and on Debian or Ubuntu also R. Does nothing where all is in place.
+#   scripts/setup.sh demo|test        WITH_R=no leaves R alone; PYTHON names the interpreter
+set -euo pipefail
+cd "$(dirname "$0")/.."
+purpose=${1:-demo}
+python=${PYTHON:-python3}
+
+apt_install() {
+  command -v apt-get >/dev/null || return 1
+  local as_root=()
+  if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null || return 1
+    as_root=(sudo)
+  fi
+  echo "Installing with apt: $*"
+  "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+has_r_packages() {
+  Rscript -e 'invisible(find.package(c("randomForest", "ape", "treespace", "ranger")))' >/dev/null 2>&1
+}
+
+has_rpy2() {
+  (.venv/bin/python -c 'import rpy2.rinterface as r; r.initr()') >/dev/null 2>&1
+}
+
+install_rpy2() {
+  # The newest rpy2 installs on an R before 4.5 but then fails to import.
+  local wanted='rpy2>=3.5.17,<3.6'
+  if Rscript -e 'stopifnot(getRversion() >= "4.5")' >/dev/null 2>&1; then wanted='rpy2>=3.6'; fi
+  .venv/bin/python -c 'import os, sysconfig as s; exit(not os.path.exists(s.get_path("include") + "/Python.h"))' ||
+    apt_install python3-dev || true
+  echo "Installing into .venv: $wanted"
+  .venv/bin/pip uninstall -qy rpy2 rpy2-rinterface rpy2-robjects 2>/dev/null
+  .venv/bin/pip install -q --no-cache-dir "$wanted" # a cached wheel may be built for another R
+}
+
+if [ ! -x .venv/bin/pip ]; then
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
+    echo "Python 3.11 or later is needed; name one, as in: make $purpose PYTHON=python3.12" >&2
+    exit 1
+  }
+  "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+  echo "Creating .venv"
+  "$python" -m venv .venv
+fi
+
+if [ ! ".venv/.has-$purpose" -nt pyproject.toml ]; then
+  if [ "$purpose" = test ]; then project='.[dev]'; else project=.; fi
+  echo "Installing into .venv: this project and its dependencies ($project)"
+  .venv/bin/pip install -q --editable "$project"
+  touch ".venv/.has-$purpose" .venv/.has-demo
+fi
+
+if [ "${WITH_R:-yes}" != no ]; then
+  has_r_packages ||
+    apt_install r-base-dev r-cran-randomforest r-cran-ape r-cran-treespace r-cran-ranger ||
+    echo "R's packages cannot be installed here; going on without them."
+  if command -v Rscript >/dev/null && ! has_rpy2; then
+    install_rpy2 || echo "rpy2 cannot be built here; going on without R."
+  fi
+fi
+
+if [ "$purpose" = test ] && ! command -v chromium >/dev/null; then
+  apt_install chromium || echo "Chromium cannot be installed here; the browser tests will skip."
+fi
