@@ -106,12 +106,14 @@ def against_fitting() -> None:
 
 def threads() -> None:
     """Two threads against one, on 1,000 Ames trees."""
+
+    def work(source: object, n_jobs: int) -> None:
+        prs.compare(prs.read_forest(source), n_jobs=n_jobs)
+
     model, X, y = ames_model(1_000, -1)
     forest = prs.read_forest(model.fit(X, y))
-    for what, read in (("comparing", forest), ("reading and comparing", model)):
-        runs = [
-            partial(lambda m, n: prs.compare(prs.read_forest(m), n_jobs=n), read, n) for n in (1, 2)
-        ]
+    for what, source in (("comparing", forest), ("reading and comparing", model)):
+        runs = [partial(work, source, n_jobs) for n_jobs in (1, 2)]
         one, two = np.median([[seconds(run, 1) for run in runs] for _ in range(5)], axis=0)
         report(f"{what}, medians {one:.2f} s and {two:.2f} s; gain", one / two, least=1.7)
 

@@ -1,8 +1,7 @@
-import os
 import shutil
 
-import pytest
 from hypothesis import HealthCheck, settings
+from support import skip_unless_required
 
 from pyrf_structure.r.probe import installation
 
@@ -24,8 +23,6 @@ IS_PRESENT = {
 
 
 def pytest_runtest_setup(item):
-    """Skip what this machine lacks, unless PYRF_STRUCTURE_REQUIRE lists it."""
-    required = os.environ.get("PYRF_STRUCTURE_REQUIRE", "").split(",")
     for need, is_present in IS_PRESENT.items():
         if item.get_closest_marker(need) and not is_present():
-            (pytest.fail if need in required else pytest.skip)(f"{need} is not installed")
+            skip_unless_required(need, f"{need} is not installed")

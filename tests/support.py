@@ -17,6 +17,9 @@ ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
 FIXTURES = ROOT / "tests" / "fixtures"
 
+ENGINES = ["sklearn", pytest.param("r", marks=pytest.mark.r)]
+BACKENDS = ["python", "numba", pytest.param("r", marks=pytest.mark.treespace)]
+
 
 def reference_csv(folder, name):
     return pd.read_csv(
@@ -102,10 +105,15 @@ def run_command(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
+def skip_unless_required(need, reason):
+    """Skip for what this machine lacks, or fail if PYRF_STRUCTURE_REQUIRE lists it."""
+    required = os.environ.get("PYRF_STRUCTURE_REQUIRE", "").split(",")
+    (pytest.fail if need in required else pytest.skip)(reason)
+
+
 def users_file(name):
     """A public table that the project does not ship, from the folder in PYRF_STRUCTURE_DATA."""
     path = Path(os.environ.get("PYRF_STRUCTURE_DATA", "absent"), name)
     if not path.exists():
-        is_required = "data" in os.environ.get("PYRF_STRUCTURE_REQUIRE", "").split(",")
-        (pytest.fail if is_required else pytest.skip)(f"{name} is not in PYRF_STRUCTURE_DATA")
+        skip_unless_required("data", f"{name} is not in PYRF_STRUCTURE_DATA")
     return path

@@ -7,7 +7,7 @@ import time
 
 import pandas as pd
 import pytest
-from support import REFERENCE, ROOT, reference_csv, run_python, users_file
+from support import ENGINES, REFERENCE, ROOT, reference_csv, run_python, users_file
 
 import pyrf_structure as prs
 from pyrf_structure.cli import main
@@ -34,12 +34,8 @@ def test_a_model_file_alone(tmp_path, capsys):
 
 def test_a_saved_forest_is_a_model_that_knows_its_target(tmp_path, capsys):
     births = str(ROOT / "data" / "birthwt.csv")
-    forest = prs.fit_forest(
-        prs.read_table(births)[["age", "lwt"]],
-        prs.read_table(births)["low"],
-        engine="sklearn",
-        n_trees=5,
-    )
+    table = prs.read_table(births)
+    forest = prs.fit_forest(table[["age", "lwt"]], table["low"], engine="sklearn", n_trees=5)
     prs.save(forest, tmp_path / "saved.npz")
     model = ["--model", str(tmp_path / "saved.npz"), "--backend", "python"]
     assert main(["analyze", births, "--test", births, *model, "--out", str(tmp_path)]) == 0
@@ -59,7 +55,7 @@ def test_test_rows_need_not_have_the_dropped_columns(tmp_path, capsys, absent):
     assert capsys.readouterr().out.count("Read 150 rows and 5 columns") == 2
 
 
-@pytest.mark.parametrize("engine", ["sklearn", pytest.param("r", marks=pytest.mark.r)])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_raw_ames(tmp_path, capsys, engine):
     table = [str(users_file("AmesHousing.csv")), "--target", "SalePrice", "--holdout", "0.5"]
     options = ["--engine", engine, "--trees", "6", "--backend", "numba", "--clusters", "auto"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import forest_of, random_tree, tree_of
+from support import BACKENDS, forest_of, random_tree, tree_of
 
 import pyrf_structure as prs
 
@@ -42,9 +42,7 @@ def test_equal_trees_stay_at_zero(forest, normalize):
     )
 
 
-@pytest.mark.parametrize(
-    "backend", ["python", "numba", pytest.param("r", marks=pytest.mark.treespace)]
-)
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_one_tree_gives_one_cell_and_no_clusters(forest, backend):
     names = [name for name in prs.COMPARISONS if name != "rules"]
     d = compare(forest.subset([0]), names, np.eye(3), backend=backend)

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from support import ENGINES
 
 import pyrf_structure as prs
 from pyrf_structure.experiments import baselines, paired_differences, score_by_clusters
@@ -20,7 +21,6 @@ from pyrf_structure.experiments.one_split import _score
 from pyrf_structure.experiments.running import Workers, run_tasks
 
 IRIS = prs.datasets.load_iris()
-ENGINES = ["sklearn", pytest.param("r", marks=pytest.mark.r)]
 N_SPLITS = 10
 
 

@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
-from support import run_r
+from support import ENGINES, run_r
 
 import pyrf_structure as prs
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyrf_structure.DataWarning")
 
 
-@pytest.fixture(params=["sklearn", pytest.param("r", marks=pytest.mark.r)])
+@pytest.fixture(params=ENGINES)
 def engine(request):
     return request.param
 

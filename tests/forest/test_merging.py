@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from support import forest_of, random_tree
+from support import ENGINES, forest_of, random_tree
 
 import pyrf_structure as prs
 
@@ -17,7 +17,7 @@ def messy_table(seed, levels):
 
 
 @pytest.mark.filterwarnings("ignore::pyrf_structure.DataWarning")
-@pytest.mark.parametrize("engine", ["sklearn", pytest.param("r", marks=pytest.mark.r)])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_every_tree_predicts_as_before(engine):
     X, y = messy_table(1, "cdefg")
     first = prs.fit_forest(*messy_table(0, "abcde"), engine="sklearn", n_trees=6)
