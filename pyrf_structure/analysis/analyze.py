@@ -10,7 +10,8 @@ import pandas as pd
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
-from pyrf_structure.analysis.evaluation import Cases, evaluate
+from pyrf_structure.analysis.cases import Cases, read_cases
+from pyrf_structure.analysis.evaluation import evaluate
 from pyrf_structure.analysis.provenance import versions
 from pyrf_structure.analysis.results import Analysis
 from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
@@ -24,8 +25,7 @@ from pyrf_structure.comparisons.job import Job
 from pyrf_structure.cross_checking import Step, check_sample
 from pyrf_structure.errors import DataWarning, InputError, check_seed
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import WARNING, encode
-from pyrf_structure.forest.scoring import as_column, encode_target
+from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.r import session, treespace
 from pyrf_structure.readers import read_forest
 
@@ -74,7 +74,7 @@ def analyze(
         raise InputError("X_test was given without X; trees are chosen on the training rows.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
-        given, test = _read_cases(forest, X, y), _read_cases(forest, X_test, y_test)
+        given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=2)
     job = Job(forest, given.rows if given else None, n_threads)
@@ -128,28 +128,6 @@ def analyze(
             "forest": {"source": forest.source, **forest.options},
         },
     )
-
-
-def _read_cases(forest: Forest, X: Any, y: Any) -> Cases | None:
-    if X is None:
-        if y is not None:
-            raise InputError("Targets were given without their rows; give both.")
-        return None
-    rows = encode(forest, X)
-    if not len(rows):
-        raise InputError("The table has no rows; leave it out, or give some.")
-    if y is None:
-        return Cases(rows, None)
-    known = as_column(y, len(rows)).dropna()
-    if forest.classes is None and f"({known.name}" in (forest.target_name or ""):
-        message = f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong."
-        warnings.warn(message, DataWarning, stacklevel=2)
-    if known.empty:
-        raise InputError("The target is missing in every row; leave it out.")
-    if n_without := len(rows) - len(known):
-        message = f"Left out {n_without} of {len(rows)} rows, whose target is missing."
-        warnings.warn(message, DataWarning, stacklevel=2)
-    return Cases(rows[known.index], encode_target(forest, known, len(known)))
 
 
 def _judge_predictions(forest: Forest, given: Cases, seed: int, n_threads: int) -> Verdict:

@@ -1,14 +1,13 @@
 """How well a few trees stand for the forest, on rows that had no part in choosing them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure.analysis.cases import Cases
 from pyrf_structure.analysis.results import Evaluation
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.clustering.profiles import score_clusters
@@ -24,17 +23,6 @@ from pyrf_structure.representatives.summary import MAX_LEAVES, distill
 
 _MOST_OUTPUTS = 20_000_000
 _FEWEST_ROWS = 200
-
-
-@dataclass(frozen=True, eq=False)
-class Cases:
-    """Encoded rows, with their targets if those are known."""
-
-    rows: Floats
-    target: NDArray[Any] | None
-
-    def take(self, chosen: Ints) -> "Cases":
-        return Cases(self.rows[chosen], None if self.target is None else self.target[chosen])
 
 
 def evaluate(

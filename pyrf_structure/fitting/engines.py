@@ -120,6 +120,7 @@ def grow(
         has_feature_names=training.has_names,
         target_name=training.target.name,
         notes=training.notes,
+        _witnesses=(),  # the engine's model knows only encoded rows
         options={
             "engine": engine,
             "n_trees": int(n_trees),

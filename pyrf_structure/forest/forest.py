@@ -16,6 +16,7 @@ from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.rows import encode_rows
 from pyrf_structure.forest.traversal import find_leaves, tree_outputs
 from pyrf_structure.forest.tree import Tree
+from pyrf_structure.forest.witness import Witness
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,6 +84,8 @@ class Forest:
     transform: Callable[[Any], Any] | None = None
     # Gives the randomForest object in R, so that cross_check can ask R itself. Never saved.
     _r_model: Callable[[], Any] | None = None
+    # What can vouch for the predictions: the live model, or those that its file keeps. Never saved.
+    _witnesses: tuple[Witness, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "trees", tuple(self.trees))
@@ -103,7 +106,7 @@ class Forest:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_r_model": None}
+        return vars(self) | {"_r_model": None, "_witnesses": ()}
 
     @property
     def feature_names(self) -> list[str]:
@@ -128,6 +131,7 @@ class Forest:
             tree_ids=tuple(ids[tree] for tree in chosen),
             fit_summary=FitSummary(),
             _r_model=None,
+            _witnesses=(),
         )
 
     def with_transform(self, transform: Callable[[Any], Any]) -> "Forest":

@@ -54,6 +54,7 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
         notes=(f"Merged from forests of {', '.join(str(len(part)) for part in parts)} trees.",),
         options={},
         _r_model=None,
+        _witnesses=(),
     )
 
 

@@ -54,6 +54,7 @@ def distill(
         tree_ids=None,
         fit_summary=FitSummary(),
         _r_model=None,
+        _witnesses=(),
     )
     reached = fidelity_of(small, forest_outputs(small, held_out), _answers_on(forest, held_out))
     note = f"Distilled from the forest; fidelity is {reached:.3f} on {len(held_out)} other rows."

@@ -36,7 +36,7 @@ _RECORDS = {
     "Forest": Forest,
     "Verdict": Verdict,
 }
-_NOT_SAVED = ("transform", "_r_model")
+_NOT_SAVED = ("transform", "_r_model", "_witnesses")
 _NODE_ARRAYS = [name for name in ARRAY_NAMES if name != "left_categories"]
 
 

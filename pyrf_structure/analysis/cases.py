@@ -1,0 +1,46 @@
+"""The user's rows and targets, checked and encoded for a forest."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.forest import encode
+from pyrf_structure.forest.scoring import as_column, encode_target
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Encoded rows, with their targets if those are known."""
+
+    rows: Floats
+    target: NDArray[Any] | None
+
+    def take(self, chosen: Ints) -> "Cases":
+        return Cases(self.rows[chosen], None if self.target is None else self.target[chosen])
+
+
+def read_cases(forest: Forest, X: Any, y: Any) -> Cases | None:
+    if X is None:
+        if y is not None:
+            raise InputError("Targets were given without their rows; give both.")
+        return None
+    rows = encode(forest, X)
+    if not len(rows):
+        raise InputError("The table has no rows; leave it out, or give some.")
+    if y is None:
+        return Cases(rows, None)
+    known = as_column(y, len(rows)).dropna()
+    if forest.classes is None and f"({known.name}" in (forest.target_name or ""):
+        message = f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    if known.empty:
+        raise InputError("The target is missing in every row; leave it out.")
+    if n_without := len(rows) - len(known):
+        message = f"Left out {n_without} of {len(rows)} rows, whose target is missing."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return Cases(rows[known.index], encode_target(forest, known, len(known)))
