@@ -103,7 +103,7 @@ def _read_object(model: Any, hints: Hints) -> Forest:
 
 
 def _read_file(path: Path, hints: Hints, allow_pickle: bool, variable: str | None) -> Forest:
-    suffix = path.suffix.lower()
+    suffix = (path.suffix or path.name).lower()  # R names a workspace just ".RData"
     if not path.is_file():
         raise InputError(f"There is no file {path}; check the path.")
     if suffix in _R_SUFFIXES:
