@@ -33,6 +33,13 @@ class Feature:
         The code of a label outside ``levels``; -1 treats it as missing and None refuses it.
     zero_is_missing
         Zeros are routed like missing values, as LightGBM can be told to do.
+    missing_marker
+        A number that stands for a missing value, as XGBoost can be told with ``missing=``.
+    unplaced_levels
+        LightGBM keeps lists of categories without saying whose they are. On each variable that
+        may own one, these are all the lists in doubt, in the order of their owners.
+    position
+        The variable's column in an unnamed training table, when fitting left other columns out.
     """
 
     name: str
@@ -42,6 +49,9 @@ class Feature:
     allows_missing: bool = True
     unseen_code: int | None = None
     zero_is_missing: bool = False
+    missing_marker: float | None = None
+    unplaced_levels: tuple[tuple[str, ...], ...] = ()
+    position: int | None = None
 
 
 def encode_column(feature: Feature, column: pd.Series) -> Floats:
@@ -65,6 +75,10 @@ def encode_column(feature: Feature, column: pd.Series) -> Floats:
 def resolve_missing(feature: Feature, values: Floats) -> Floats:
     if feature.zero_is_missing:
         values = np.where(np.abs(values) <= LIGHTGBM_ZERO, np.nan, values)
+    if feature.missing_marker is not None:
+        with np.errstate(over="ignore"):  # XGBoost compares the two in single precision
+            is_marker = values.astype(np.float32) == np.float32(feature.missing_marker)
+        values = np.where(is_marker, np.nan, values)
     missing = np.isnan(values)
     if feature.fill is not None:
         return np.where(missing, feature.fill, values)

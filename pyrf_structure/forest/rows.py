@@ -1,6 +1,7 @@
 """Matching a user's table to a forest's variables."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure.forest import conventions
 from pyrf_structure.forest.features import Feature, encode_column
+
+_INVENTED_NAME = re.compile(r"(x|V|Column_)?\d+")
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
@@ -29,26 +33,86 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     return pd.DataFrame(array).infer_objects(), False
 
 
-def encode_rows(features: Sequence[Feature], X: Any, *, by_name: bool = True) -> Floats:
-    """Encode a table as shape (n_rows, n_features). Unnamed columns are taken in order."""
-    frame, is_labelled = as_frame(X)
+def encode_rows(
+    features: Sequence[Feature],
+    X: Any,
+    *,
+    by_name: bool = True,
+    has_names: bool = True,
+    source: str = "",
+) -> Floats:
+    """Encode a table as shape (n_rows, n_features), by the rules of the library ``source``.
+
+    ``by_name`` and ``has_names`` are as for ``match_columns``.
+    """
+    libraries = set(source.split(" + "))
+    frame, is_labelled = as_frame(conventions.as_library_reads(X, libraries))
+    positions = match_columns(features, frame, is_labelled, by_name=by_name, has_names=has_names)
+    columns = [frame.iloc[:, position] for position in positions]
+    features = conventions.settle_levels(features, columns, libraries, is_labelled)
+    rows = np.empty((len(frame), len(features)))
+    for index, (feature, column) in enumerate(zip(features, columns, strict=True)):
+        rows[:, index] = encode_column(feature, column)
+    return rows
+
+
+def match_columns(
+    features: Sequence[Feature],
+    frame: pd.DataFrame,
+    is_labelled: bool,
+    *,
+    by_name: bool,
+    has_names: bool,
+) -> list[int]:
+    """The position of each variable's column.
+
+    With ``by_name``, a labelled table must have the variables' names; otherwise one that lacks
+    them is taken in order. Without ``has_names`` the model was fitted on unnamed columns.
+    """
     names, columns = [feature.name for feature in features], list(map(str, frame.columns))
+    if not has_names and all(_INVENTED_NAME.fullmatch(name) for name in names):
+        return _match_by_position(features, columns if is_labelled else [""] * len(columns))
     is_counted = frame.columns.equals(pd.RangeIndex(len(columns)))
     if is_labelled and (set(names) <= set(columns) or (by_name and not is_counted)):
-        positions = find_columns(names, columns)
-    elif len(columns) == len(names):
+        return find_columns(names, columns)
+    if len(columns) == len(names):
+        return list(range(len(names)))
+    numbered = [f"x{column}" for column in columns]
+    if by_name and is_counted and set(names) <= set(numbered):
+        return find_columns(names, numbered)  # an array of which fitting left columns out
+    raise _wrong_width(len(columns), len(names))
+
+
+def _match_by_position(features: Sequence[Feature], columns: Sequence[str]) -> list[int]:
+    """Names such as x0 are our own invention, so a table's use of them decides nothing."""
+    names = [feature.name for feature in features]
+    stated = [feature.position for feature in features if feature.position is not None]
+    namesakes = [position for position, column in enumerate(columns) if column in names]
+    if len(columns) == len(names):
         positions = list(range(len(names)))
-    elif is_counted and set(names) <= set(numbered := [f"x{k}" for k in columns]) and by_name:
-        positions = find_columns(names, numbered)  # fitting left some of the array's columns out
+    elif len(stated) == len(names) and max(stated) < len(columns):
+        positions = stated
+    elif [columns[position] for position in namesakes] == names:
+        positions = namesakes  # among other columns, yet names and order agree
     else:
-        raise InputError(
-            f"X has {frame.shape[1]} columns and the model {len(features)} variables, which cannot "
-            "be matched by name; give exactly the model's columns, in training order."
+        raise _wrong_width(len(columns), len(names))
+    taken = [columns[position] for position in positions]
+    if set(names) <= set(columns) and taken != names:
+        warnings.warn(
+            f"The model was fitted on unnamed columns, so {quoted(taken, 3)} are taken by "
+            f"position as its {quoted(names, 3)}; to match by name, give read_forest "
+            "feature_names= (--feature-names).",
+            DataWarning,
+            stacklevel=2,
         )
-    rows = np.empty((len(frame), len(features)))
-    for index, (feature, position) in enumerate(zip(features, positions, strict=True)):
-        rows[:, index] = encode_column(feature, frame.iloc[:, position])
-    return rows
+    return positions
+
+
+def _wrong_width(n_columns: int, n_features: int) -> InputError:
+    return InputError(
+        f"X has {n_columns} columns and the model {n_features} variables, which cannot "
+        "be matched by name; give exactly the model's columns, in training order."
+    )
 
 
 def find_columns(names: Sequence[str], columns: Sequence[str]) -> list[int]:
