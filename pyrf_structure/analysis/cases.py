@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.errors import DataWarning, InputError
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import encode
+from pyrf_structure.forest.doubts import checked_rows, forest_doubts
 from pyrf_structure.forest.scoring import as_column, encode_target
 
 
@@ -24,12 +24,15 @@ class Cases:
         return Cases(self.rows[chosen], None if self.target is None else self.target[chosen])
 
 
-def read_cases(forest: Forest, X: Any, y: Any) -> Cases | None:
+def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None:
+    """Messages call the two ``X`` and ``y``, followed by ``suffix``."""
     if X is None:
         if y is not None:
             raise InputError("Targets were given without their rows; give both.")
+        for doubt in forest_doubts(forest):
+            warnings.warn(doubt, DataWarning, stacklevel=2)
         return None
-    rows = encode(forest, X)
+    rows = checked_rows(forest, X, y, f"X{suffix}")
     if not len(rows):
         raise InputError("The table has no rows; leave it out, or give some.")
     if y is None:
@@ -43,4 +46,4 @@ def read_cases(forest: Forest, X: Any, y: Any) -> Cases | None:
     if n_without := len(rows) - len(known):
         message = f"Left out {n_without} of {len(rows)} rows, whose target is missing."
         warnings.warn(message, DataWarning, stacklevel=2)
-    return Cases(rows[known.index], encode_target(forest, known, len(known)))
+    return Cases(rows[known.index], encode_target(forest, known, len(known), f"y{suffix}"))

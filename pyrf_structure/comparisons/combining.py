@@ -1,15 +1,18 @@
 """Putting comparisons on one scale and adding them up."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import squareform
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.limits import check_memory
+from pyrf_structure._support.mappings import series_as_dict
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs
-from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.errors import DataWarning, InputError, quoted
 
 NORMALIZATIONS = ("minmax", "row_zscore", "none")
 
@@ -21,6 +24,10 @@ _PAIRS_A_STEP = 2**16
 def read_weights(names: Sequence[str], weights: Weights) -> dict[str, float]:
     if weights is None:
         return dict.fromkeys(names, 1.0)
+    if isinstance(weights, Set):
+        raise InputError("weights is a set, which has no order; give a list or a mapping.")
+    if isinstance(weights, pd.Series):
+        weights = _read_series(names, weights)
     if isinstance(weights, Mapping):
         if unknown := [name for name in weights if name not in names]:
             raise InputError(f"weights names {quoted(unknown)}; use only {quoted(names, 20)}.")
@@ -32,6 +39,21 @@ def read_weights(names: Sequence[str], weights: Weights) -> dict[str, float]:
     if not all(isinstance(v, Real) and 0 <= float(v) < np.inf for v in values) or not any(values):
         raise InputError(f"weights are {values}; give numbers of at least 0, not all of them 0.")
     return {name: float(value) for name, value in zip(names, values, strict=True)}
+
+
+def _read_series(names: Sequence[str], weights: pd.Series) -> Mapping[str, float] | list[float]:
+    """By its index, unless that only numbers the weights or names something else throughout."""
+    if pd.api.types.is_numeric_dtype(weights.index):
+        return list(weights)
+    if len(weights) == len(names) and not any(label in names for label in weights.index):
+        warnings.warn(
+            f"The index of weights names no comparison, so they are taken in the order "
+            f"{quoted(names, 20)}; use these names, or give a list.",
+            DataWarning,
+            stacklevel=2,
+        )
+        return list(weights)
+    return series_as_dict("weights", weights)
 
 
 def combine(

@@ -41,6 +41,11 @@ def _find_suspects(predictors: Predictors, target: Target) -> Iterator[str]:
     for name, labels in named:
         if alike := _spelled_alike(labels or ()):
             yield f"Warning: {name!r} has {quoted(alike)} as different categories; check them."
+    if lone := _classes_of_one_row(target):
+        yield (
+            f"Warning: The target has only one row per class for {quoted(lone)}, too few to both "
+            "learn and check a class; give more rows, or merge rare classes."
+        )
     if len(target.values) < _FEWEST_ROWS:
         return
     ids, leaks = [], []
@@ -59,6 +64,12 @@ def _find_suspects(predictors: Predictors, target: Target) -> Iterator[str]:
             f"Warning: The target is determined by {quoted(leaks)} alone, so scores will be too "
             "good and trees alike; if that is a leak, leave it out with drop= (--drop)."
         )
+
+
+def _classes_of_one_row(target: Target) -> list[object]:
+    if target.classes is None:
+        return []
+    return [target.classes[code] for code in np.flatnonzero(np.bincount(target.values) == 1)]
 
 
 def _too_fine_for_scikit_learn(training: Training) -> Iterator[str]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyrf_structure._support.arrays import Bools, Floats
 from pyrf_structure.errors import InputError, check_choice, quoted
 from pyrf_structure.forest.features import as_numbers
+from pyrf_structure.forest.scoring import require_finite
 from pyrf_structure.tables.columns import is_mostly_numbers
 
 TASKS = ("auto", "classification", "regression")
@@ -41,12 +42,13 @@ def learn_target(y: pd.Series, task: str, notes: list[str]) -> Target:
         raise InputError(f"The target has {held}; a forest needs at least two classes or values.")
     if column.dtype.kind in "mM":
         raise InputError("The target holds dates or durations; convert it to numbers.")
+    if column.dtype.kind == "f":
+        require_finite(column.to_numpy(dtype=np.float64), "The target")
     if task == "auto":
         task = _choose_task(column, notes)
     if task == "regression":
         values = as_numbers(name or "y", column, "correct them, or pass task='classification'")
-        if not np.isfinite(values).all():
-            raise InputError("The target has infinite values; correct or drop those rows.")
+        require_finite(values, "The target")
         return Target(name, values, None, is_present)
     if n_values > max(_MANY_CLASSES, len(column) / 2):
         raise InputError(

@@ -9,6 +9,8 @@ import pandas as pd
 from pyrf_structure.errors import InputError, check_columns, quoted
 from pyrf_structure.fitting.predictors import Predictors, learn_predictors
 from pyrf_structure.fitting.target import Target, learn_target
+from pyrf_structure.forest.doubts import order_doubts
+from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.forest.rows import as_frame
 from pyrf_structure.forest.scoring import as_column
 
@@ -45,6 +47,7 @@ def prepare(
     declared = check_columns("categorical", categorical, frame.columns)
     dropped = check_columns("drop", drop, frame.columns)
     notes = [f"Left out, as asked: {quoted(dropped)}."] if dropped else []
+    notes += [WARNING + doubt for doubt in order_doubts(X, y)]
     target = learn_target(as_column(y, len(frame)), task, notes)
     if n_without := len(frame) - len(target.values):
         notes.append(

@@ -10,13 +10,23 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.ancestry import sum_over_subtree
 from pyrf_structure.forest.describing import describe_split
-from pyrf_structure.forest.forest import encode, require_forest, tree_numbers
+from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.forest import require_forest, tree_numbers
 from pyrf_structure.forest.scoring import encode_target
 from pyrf_structure.forest.traversal import find_leaves
 
 
 def split_gains(forest: Forest, tree: int, X: Any, y: Any) -> pd.DataFrame:
     """Each split's impurity among the rows that reach it, and how much the split lowers it.
+
+    Parameters
+    ----------
+    forest
+        The forest that holds the tree.
+    tree
+        The tree's number, from 0.
+    X, y
+        Rows and their targets.
 
     Returns
     -------
@@ -27,10 +37,14 @@ def split_gains(forest: Forest, tree: int, X: Any, y: Any) -> pd.DataFrame:
 
     Examples
     --------
-    >>> split_gains(forest, 0, X, y).nlargest(3, "information_gain")  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=10)
+    >>> print(prs.split_gains(forest, 0, X, y).loc[0, "gini"].round(3))
+    0.667
     """
     require_forest(forest)
-    chosen, rows = forest.trees[tree_numbers([tree], len(forest))[0]], encode(forest, X)
+    chosen, rows = forest.trees[tree_numbers([tree], len(forest))[0]], checked_rows(forest, X, y)
     target = encode_target(forest, y, len(rows))
     reached, splits = next(find_leaves([chosen], rows)), np.flatnonzero(~chosen.is_leaf)
     sides = np.column_stack([chosen.left[splits], chosen.right[splits]])

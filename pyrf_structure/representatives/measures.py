@@ -1,5 +1,6 @@
 """How well few trees do."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.limits import check_memory
-from pyrf_structure.errors import InputError, check_seed
+from pyrf_structure.errors import DataWarning, InputError, check_seed, quoted
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.aggregation import finish_outputs
+from pyrf_structure.forest.aggregation import finish_outputs, winning_classes
 from pyrf_structure.forest.features import match_labels
+from pyrf_structure.forest.doubts import checked_rows
 from pyrf_structure.forest.forest import encode, forest_outputs, require_averaging, require_forest
 from pyrf_structure.forest.scoring import encode_target, fidelity_of, score_name, score_outputs
 from pyrf_structure.forest.traversal import tree_outputs
@@ -23,24 +25,63 @@ _SIZES = 25
 
 
 def fidelity(small: Forest, forest: Forest, X: Any) -> float:
-    """How closely ``small`` follows ``forest``: the share of equal classes, or R squared.
+    """How closely ``small`` follows ``forest``.
+
+    Parameters
+    ----------
+    small
+        The forest that stands in, such as one from ``select_trees`` or ``summary_tree``.
+    forest
+        The forest that it should follow.
+    X
+        Rows on which to compare them, best ones that had no part in making ``small``.
+
+    Returns
+    -------
+    float
+        The share of rows given the same class, or R squared against the forest's values.
 
     Examples
     --------
-    >>> fidelity(select_trees(forest, X_train), forest, X_test)  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=10)
+    >>> prs.fidelity(forest.subset([0, 1, 2]), forest, X) > 0.9
+    True
     """
     require_forest(small)
     require_forest(forest)
     if small.task != forest.task:
         raise InputError(f"One forest does {small.task} and the other {forest.task}.")
-    if forest.classes is not None:
-        given, wanted = (match_labels(list(f.predict(X)), forest.classes) for f in (small, forest))
-        return float(np.mean(given == wanted))
-    return fidelity_of(forest, *(forest_outputs(f, encode(f, X)) for f in (small, forest)))
+    rows = checked_rows(forest, X)
+    if not len(rows):
+        raise InputError("X has no rows; give some on which to compare the two forests.")
+    outputs, reference = forest_outputs(small, encode(small, X)), forest_outputs(forest, rows)
+    if small.classes is None or forest.classes is None:
+        return fidelity_of(forest, outputs, reference)
+    positions = match_labels(small.classes, forest.classes)
+    if (positions < 0).any():
+        warnings.warn(
+            f"One forest has the classes {quoted(small.classes)} and the other "
+            f"{quoted(forest.classes)}; if they are coded differently, the fidelity is wrong.",
+            DataWarning,
+            stacklevel=2,
+        )
+    given = positions[winning_classes(small.aggregation, outputs)]
+    return float(np.mean(given == winning_classes(forest.aggregation, reference)))
 
 
 def score_by_size(forest: Forest, X: Any, y: Any, *, seed: int = 0) -> pd.DataFrame:
     """Accuracy or RMSE against the number of trees. Where it levels off, more add nothing.
+
+    Parameters
+    ----------
+    forest
+        A forest whose trees are averaged, not boosted.
+    X, y
+        Rows and their targets, best ones that the forest has not seen.
+    seed
+        Fixes the random orders of the trees.
 
     Returns
     -------
@@ -50,11 +91,15 @@ def score_by_size(forest: Forest, X: Any, y: Any, *, seed: int = 0) -> pd.DataFr
 
     Examples
     --------
-    >>> plot.score_by_size(score_by_size(forest, X_test, y_test))  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=10)
+    >>> prs.score_by_size(forest, X, y)["n_trees"].tolist()
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
     """
     require_forest(forest)
     require_averaging(forest, "The score of a subset of trees")
-    rows, rng = encode(forest, X), np.random.default_rng(check_seed(seed))
+    rows, rng = checked_rows(forest, X, y), np.random.default_rng(check_seed(seed))
     return size_curve(forest, rows, encode_target(forest, y, len(rows)), rng)
 
 

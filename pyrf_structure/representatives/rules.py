@@ -11,7 +11,8 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, Forest, Tree
 from pyrf_structure.forest.describing import describe_levels, describe_value, level_names
-from pyrf_structure.forest.forest import encode, leaf_predictions, require_forest, tree_numbers
+from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.forest import leaf_predictions, require_forest, tree_numbers
 from pyrf_structure.forest.merging import float64_thresholds
 from pyrf_structure.forest.scoring import encode_target, score_name
 from pyrf_structure.forest.traversal import find_leaves, goes_left, left_levels
@@ -30,6 +31,15 @@ class Condition(TypedDict):
 def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> pd.DataFrame:
     """One rule for each leaf of a tree, with all conditions on a variable merged into one.
 
+    Parameters
+    ----------
+    forest
+        The forest that holds the tree.
+    tree
+        The tree's number, from 0.
+    X, y
+        Rows, and their targets, on which to measure the rules.
+
     Returns
     -------
     DataFrame
@@ -40,7 +50,11 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
 
     Examples
     --------
-    >>> tree_rules(forest, 3, X, y).nlargest(5, "support")  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=10)
+    >>> len(prs.tree_rules(forest, 3, X, y)) == forest.trees[3].n_leaves
+    True
     """
     require_forest(forest)
     chosen = forest.trees[tree_numbers([tree], len(forest))[0]]
@@ -48,7 +62,7 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
         if y is not None:
             raise InputError("y was given without X; give both.")
         return build_rules(forest, chosen, None, None)
-    rows = encode(forest, X)
+    rows = checked_rows(forest, X, y)
     return build_rules(
         forest, chosen, rows, None if y is None else encode_target(forest, y, len(rows))
     )

@@ -11,7 +11,8 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.progress import progress
 from pyrf_structure.errors import InputError, check_count, check_seed
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import encode, forest_outputs, require_averaging, require_forest
+from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.forest import forest_outputs, require_averaging, require_forest
 from pyrf_structure.forest.scoring import fidelity_of
 from pyrf_structure.representatives.choosing import growing_selections
 from pyrf_structure.representatives.pool import Pool, make_pool
@@ -38,6 +39,8 @@ def select_trees(
 
     Parameters
     ----------
+    forest
+        A forest whose trees are averaged, not boosted.
     X
         The training rows, without targets. Keep test rows out of it.
     n_trees
@@ -49,15 +52,25 @@ def select_trees(
     refit
         Keep the splits but refit the leaf values, which follows the forest more closely. Other
         trees may then be chosen: those whose splits serve the refit best.
+    seed
+        Fixes the rows on which the trees are tried.
+
+    Returns
+    -------
+    Forest
+        The chosen trees, which predict like any other forest.
 
     Examples
     --------
-    >>> small = select_trees(forest, X_train, n_trees=3, refit=True)  # doctest: +SKIP
-    >>> small.tree_ids, small.predict(X_test)  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=10)
+    >>> len(prs.select_trees(forest, X, n_trees=3).tree_ids)
+    3
     """
     require_forest(forest)
     require_averaging(forest, "Selecting trees")
-    rng, rows = np.random.default_rng(check_seed(seed)), encode(forest, X)
+    rng, rows = np.random.default_rng(check_seed(seed)), checked_rows(forest, X)
     if fidelity is None:
         count = check_count("n_trees", 3 if n_trees is None else n_trees)
         if count > len(forest):

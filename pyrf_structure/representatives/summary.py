@@ -11,7 +11,8 @@ from pyrf_structure.forest import Aggregation, FitSummary, Forest, Tree
 from pyrf_structure.forest.aggregation import winning_classes
 from pyrf_structure.forest.ancestry import reachable
 from pyrf_structure.forest.features import rank_levels
-from pyrf_structure.forest.forest import encode, forest_outputs, require_forest
+from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.forest import forest_outputs, require_forest
 from pyrf_structure.forest.scoring import fidelity_of
 from pyrf_structure.representatives.probes import make_probes, split_rows
 
@@ -22,19 +23,36 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: int = 0) -> Forest:
-    """Distil the forest into one tree, returned as a Forest of one.
+    """Distil the forest into one small tree.
 
-    A quarter of ``X`` is held out from the distilling. The tree's agreement with the forest on
-    those rows is in ``options["fidelity"]``.
+    Parameters
+    ----------
+    forest
+        The forest whose answers the tree learns.
+    X
+        The training rows, without targets. A quarter of them is held out from the distilling.
+    max_leaves
+        The most leaves that the tree may have.
+    seed
+        Fixes the held-out rows, and those on which the forest is asked.
+
+    Returns
+    -------
+    Forest
+        Of one tree. Its agreement with the forest on the held-out rows is in
+        ``options["fidelity"]``.
 
     Examples
     --------
-    >>> small = summary_tree(forest, X, max_leaves=6)  # doctest: +SKIP
-    >>> small.options["fidelity"], tree_rules(small)  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=10)
+    >>> prs.summary_tree(forest, X, max_leaves=3).trees[0].n_leaves
+    3
     """
     require_forest(forest)
     check_count("max_leaves", max_leaves, minimum=2)
-    rng, rows = np.random.default_rng(check_seed(seed)), encode(forest, X)
+    rng, rows = np.random.default_rng(check_seed(seed)), checked_rows(forest, X)
     growing, checking = split_rows(len(rows), rng)
     return distill(forest, rows[growing], rows[checking], max_leaves, rng)
 
