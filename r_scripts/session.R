@@ -14,6 +14,10 @@ load_package <- function(name) {
   NULL
 }
 
+problem_in_loading <- function(name) {
+  tryCatch(c(load_package(name), ""), error = function(condition) gsub("\\s+", " ", conditionMessage(condition)))
+}
+
 read_saved <- function(path, variable = NULL) {
   if (is.null(variable)) {
     return(readRDS(path))

@@ -1,13 +1,15 @@
 """Growing a forest in R or in scikit-learn, with the thesis's settings."""
 
-import time
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from math import isqrt
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pyrf_structure._support.clock import thread_seconds
 from pyrf_structure._support.limits import check_forest_size, check_memory
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.errors import InputError, check_choice, check_count, check_seed
@@ -17,7 +19,7 @@ from pyrf_structure.fitting.training import Training, prepare
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.export import BITS_IN_A_MASK
 from pyrf_structure.forest.forest import at_precision
-from pyrf_structure.r import random_forest, session
+from pyrf_structure.r import random_forest, worker
 from pyrf_structure.readers import read_forest
 
 ENGINES = ("auto", "r", "sklearn")
@@ -45,9 +47,14 @@ def fit_forest(
 
     Parameters
     ----------
+    X, y
+        The predictors, and one target a row. Rows whose target is missing are left out.
     engine
         ``"r"`` gives the forest of ``set.seed(seed); randomForest(x, y, ntree = n_trees)``, and
         ``"sklearn"`` scikit-learn's, with R's defaults. ``"auto"`` takes R if it is there.
+        R works in a process of its own, so Ctrl-C stops it at once.
+    n_trees, seed
+        How many trees, and the seed of the engine's random numbers.
     task
         ``"classification"`` or ``"regression"``. ``"auto"`` takes text, and up to 10 distinct
         whole numbers, as classes.
@@ -60,6 +67,11 @@ def fit_forest(
         Also measure permutation importance. In R that uses random numbers, so the trees change.
     n_jobs
         Threads for scikit-learn. R uses one.
+
+    Returns
+    -------
+    Forest
+        With the out-of-bag error and the importances in ``fit_summary``.
 
     Examples
     --------
@@ -80,9 +92,9 @@ def fit_forest(
 def choose_engine(engine: str) -> str:
     check_choice("engine", engine, ENGINES)
     if engine == "r":
-        session.require("randomForest")
+        worker.require("randomForest")
     if engine == "auto":
-        return "r" if session.is_available("randomForest") else "sklearn"
+        return "r" if worker.is_available("randomForest") else "sklearn"
     return engine
 
 
@@ -95,20 +107,22 @@ def grow(
     importance: bool = False,
     n_threads: int = 1,
 ) -> tuple[Forest, float]:
-    """The forest, and the CPU seconds that this thread spent inside the engine."""
+    """The forest, and the CPU seconds that this thread, or R for it, spent in the engine."""
     n_rows, n_features = training.predictors.rows.shape
     check_memory(_BYTES_A_ROW_AND_TREE * n_rows * n_trees, f"{n_trees:,} trees", "grow fewer")
     if max_features is None:
         max_features = isqrt(n_features) if training.target.classes else max(n_features // 3, 1)
     if check_count("max_features", max_features) > n_features:
         raise InputError(f"max_features is {max_features}; there are {n_features} variables.")
-    started = time.thread_time()
+    started = thread_seconds()
     if engine == "r":
-        model = _fit_in_r(training, n_trees, seed, max_features, importance)
+        with _fit_in_r(training, n_trees, seed, max_features, importance) as file:
+            seconds = thread_seconds() - started
+            grown = read_forest(file)
     else:
         model = _fit_in_scikit_learn(training, n_trees, seed, max_features, n_threads)
-    seconds, grown = time.thread_time() - started, read_forest(model)
-    if engine != "r":
+        seconds = thread_seconds() - started
+        grown = read_forest(model)
         rows, bags = at_precision(grown, training.predictors.rows), model.estimators_samples_
         rng = np.random.default_rng(seed) if importance else None
         summary = out_of_bag.measure(grown, bags, rows, training.target.values, rng)
@@ -135,7 +149,7 @@ def grow(
 
 def _fit_in_r(
     training: Training, n_trees: int, seed: int, max_features: int, importance: bool
-) -> Any:
+) -> AbstractContextManager[Path]:
     predictors, target = training.predictors, training.target
     return random_forest.fit(
         predictors.features,

@@ -1,6 +1,8 @@
 """R's randomForest, through ``r_scripts/tree_tables.R`` and ``r_scripts/fit_forest.R``."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Feature
-from pyrf_structure.r import session
+from pyrf_structure.r import session, worker
 
 
 def fit(
@@ -18,10 +20,10 @@ def fit(
     target: NDArray[Any],
     n_classes: int,
     **options: Any,
-) -> Any:
-    """The fitted object, which stays in R. ``n_classes`` is 0 for regression."""
-    session.require("randomForest")
-    return session.call_raw(
+) -> AbstractContextManager[Path]:
+    """An ``.rds`` file of the fitted object. ``n_classes`` is 0 for regression."""
+    worker.require("randomForest")
+    return worker.call_to_file(
         "fit_forest",
         rows=codes_from_one(features, rows),
         n_levels=np.array([len(feature.levels or ()) for feature in features]),

@@ -58,17 +58,27 @@ def call(function: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_raw(function: str, /, *args: Any, **kwargs: Any) -> Any:
     """Like ``call``, but the result stays an R object."""
-    with entered() as ri:
-        arguments = to_r([*args, *kwargs.values()])
-        arguments.names = ri.StrSexpVector([""] * len(args) + list(kwargs))
-        scripts = _scripts()
-        with _interruptible():
-            value, error, interrupted = scripts["call_quietly"](scripts.find(function), arguments)
-        if interrupted[0]:
-            raise KeyboardInterrupt
-        if len(error):
-            raise PyrfError(f"R stopped in {function}: {' '.join(error[0].split())}")
-        return value
+    with entered():
+        return evaluate(function, *args, **kwargs)
+
+
+def start() -> None:
+    """Start R unprobed. Only for a worker, whose parent has probed it and can outlive it."""
+    _scripts()
+
+
+def evaluate(function: str, /, *args: Any, **kwargs: Any) -> Any:
+    """``call_raw`` for a caller that has R to itself."""
+    arguments = to_r([*args, *kwargs.values()])
+    arguments.names = _interface().StrSexpVector([""] * len(args) + list(kwargs))
+    scripts = _scripts()
+    with _interruptible():
+        value, error, interrupted = scripts["call_quietly"](scripts.find(function), arguments)
+    if interrupted[0]:
+        raise KeyboardInterrupt
+    if len(error):
+        raise PyrfError(f"R stopped in {function}: {' '.join(error[0].split())}")
+    return value
 
 
 @contextmanager
