@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pyrf_structure.forest import Forest
 
 _FOR_FITTING = ("engine", "trees", "task", "holdout")
-_FOR_READING = ("allow_pickle", "variable", "feature_names", "classes", "levels")
+_FOR_READING = ("allow_pickle", "variable", "feature_names", "classes", "levels", "missing_marker")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--feature-names", type=names, metavar="A,B", help="for a model that keeps none")
     add("--classes", type=names, metavar="A,B", help="for a model that keeps none")
     add("--levels", action="append", metavar="COLUMN=A,B", help="categories in training order")
+    add(
+        "--missing-marker",
+        type=float,
+        metavar="NUMBER",
+        help="the missing= that an XGBoost model was fitted with",
+    )
     add_table_arguments(parser)
 
 
@@ -198,4 +204,5 @@ def _read_model(args: argparse.Namespace) -> "Forest":
         classes=args.classes,
         levels={name: names(labels) for name, _, labels in levels},
         variable=args.variable,
+        missing=args.missing_marker,
     )

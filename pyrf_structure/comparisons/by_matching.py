@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.compiled import kernel, numba_is_available
+from pyrf_structure._support.mappings import series_as_dict
+from pyrf_structure.comparisons.by_rows import leaf_outputs
 from pyrf_structure.comparisons.condensed import Condensed, fill_by_rows
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.errors import InputError, quoted
@@ -44,6 +46,7 @@ def read_tolerance(forest: Forest, tolerance: float | Mapping[str, float] | None
     if tolerance is None:
         return None
     names = forest.feature_names
+    tolerance = series_as_dict("split_tolerance", tolerance)
     given = tolerance if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
     if unknown := set(given) - set(names):
         raise InputError(f"split_tolerance names {quoted(sorted(unknown))}; use the model's names.")
@@ -101,7 +104,10 @@ def rules(job: Job) -> Condensed:
             "use 'split_paths' instead."
         )
     numbers: dict[_Condition, int] = {}
-    paths = [_leaf_conditions(tree, numbers) for tree in job.forest.trees]
+    paths = [
+        _leaf_conditions(tree, leaf_outputs(job.forest, tree).argmax(axis=1), numbers)
+        for tree in job.forest.trees
+    ]
     leaves = [
         {label: _incidence(sets, len(numbers)) for label, sets in by_class.items()}
         for by_class in paths
@@ -113,7 +119,9 @@ def rules(job: Job) -> Condensed:
     return Condensed(fill_by_rows(job.n_trees, row, job.n_threads))
 
 
-def _leaf_conditions(tree: Tree, numbers: dict[_Condition, int]) -> dict[int, list[list[int]]]:
+def _leaf_conditions(
+    tree: Tree, classes: Ints, numbers: dict[_Condition, int]
+) -> dict[int, list[list[int]]]:
     """By class, each leaf's conditions. Numbering repeats turns the multiset into a set."""
     paths: dict[int, list[_Condition]] = {0: []}
     for node in np.flatnonzero(~tree.is_leaf).tolist():
@@ -124,7 +132,7 @@ def _leaf_conditions(tree: Tree, numbers: dict[_Condition, int]) -> dict[int, li
     by_class: dict[int, list[list[int]]] = {}
     for leaf, path in paths.items():
         conditions = [numbers.setdefault(step, len(numbers)) for step in path]
-        by_class.setdefault(int(tree.value[leaf].argmax()), []).append(conditions)
+        by_class.setdefault(int(classes[leaf]), []).append(conditions)
     return by_class
 
 

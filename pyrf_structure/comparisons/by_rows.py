@@ -7,16 +7,32 @@ from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.by_summary import distances
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs, fill_by_rows
 from pyrf_structure.comparisons.job import Job
-from pyrf_structure.forest.traversal import find_leaves, tree_outputs
+from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest.aggregation import finish_outputs
+from pyrf_structure.forest.traversal import find_leaves
 
 _CELLS_A_STEP = 100_000
 
 
+def leaf_outputs(forest: Forest, tree: Tree) -> Floats:
+    """A tree's class proportions or value at each node; raw scores where trees are summed.
+
+    The leaves of XGBoost's and LightGBM's forests hold margins, which the link turns into these.
+    """
+    if forest.is_boosted or forest.aggregation.link == "identity":
+        return tree.value
+    return finish_outputs(forest.aggregation, tree.value, 1)
+
+
 def prediction(job: Job) -> Condensed:
     rows, trees = job.rows_for("prediction"), job.forest.trees
-    shape = (len(rows), trees[0].value.shape[1])
+    shape = (len(rows), leaf_outputs(job.forest, trees[0]).shape[1])
     _check_size(job, "prediction", shape[0] * shape[1])
-    outputs = np.fromiter(tree_outputs(trees, rows), np.dtype((np.float64, shape)), len(trees))
+    each_tree = (
+        leaf_outputs(job.forest, tree).take(leaves, axis=0)
+        for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True)
+    )
+    outputs = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(trees))
     return Condensed(distances(job, outputs, "sqeuclidean") / len(rows), is_squared=True)
 
 

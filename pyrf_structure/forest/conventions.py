@@ -13,6 +13,19 @@ from pyrf_structure.forest.features import Feature, label_of, match_labels
 
 XGBOOST, LIGHTGBM = "XGBoost", "LightGBM"
 
+_DISTILLED = "distillation of "
+
+
+def libraries_in(source: str) -> set[str]:
+    """The libraries behind a forest's ``source``, which lists several after a merge."""
+    return {part.removeprefix(_DISTILLED) for part in source.split(" + ")}
+
+
+def distilled_source(source: str) -> str:
+    """The source of a tree that imitates a forest, and so must read rows as that forest does."""
+    has_own_rules = libraries_in(source) & {XGBOOST, LIGHTGBM}
+    return _DISTILLED + source.removeprefix(_DISTILLED) if has_own_rules else "distillation"
+
 
 def as_library_reads(X: Any, libraries: set[str]) -> Any:
     """The table with the values that the libraries which grew the trees would see in it."""

@@ -97,6 +97,13 @@ def label_of(value: object) -> str:
     return str(value)
 
 
+def in_known_order(given: tuple[str, ...], known: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The user's labels, in the model's order where it keeps the same ones."""
+    if given in known:
+        return given
+    return next((levels for levels in known if sorted(levels) == sorted(given)), given)
+
+
 def match_labels(labels: Sequence[object], known: Sequence[object]) -> Ints:
     """The position of each label in ``known``, or -1.
 

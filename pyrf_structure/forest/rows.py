@@ -45,7 +45,7 @@ def encode_rows(
 
     ``by_name`` and ``has_names`` are as for ``match_columns``.
     """
-    libraries = set(source.split(" + "))
+    libraries = conventions.libraries_in(source)
     frame, is_labelled = as_frame(conventions.as_library_reads(X, libraries))
     positions = match_columns(features, frame, is_labelled, by_name=by_name, has_names=has_names)
     columns = [frame.iloc[:, position] for position in positions]

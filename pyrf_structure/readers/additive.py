@@ -8,6 +8,7 @@ import numpy as np
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.limits import check_memory
+from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 
 ONE_CLASS_A_TREE = "Each tree scores one class only, so no few of them are a model of their own."
@@ -33,10 +34,33 @@ def category_sets(
     return {"category_row": category_row, "left_categories": sets}
 
 
-def with_classes_of(estimator: Any, forest: Forest) -> Forest:
-    """A logistic objective gives classes in a classifier, and a proportion in a regressor."""
-    classes = tuple(estimator.classes_) if hasattr(estimator, "classes_") else None
+def require_fitted(estimator: Any) -> None:
+    if not estimator.__sklearn_is_fitted__():
+        raise InputError(f"The {type(estimator).__name__} is not fitted; call its fit first.")
+
+
+def as_regressor(forest: Forest) -> Forest:
+    """In a regressor, a logistic objective gives a proportion rather than classes."""
+    if forest.aggregation.link != "logistic" or forest.trees[0].value.shape[1] > 1:
+        return forest
+    return replace(forest, classes=None, aggregation=replace(forest.aggregation, link="sigmoid"))
+
+
+def as_classifier(forest: Forest, classes: Sequence[Any] | None) -> Forest:
+    """The forest with a classifier's labels; without any, classes are counted from 0."""
     aggregation = forest.aggregation
-    if aggregation.link in ("logistic", "sigmoid"):
-        aggregation = replace(aggregation, link="logistic" if classes else "sigmoid")
-    return replace(forest, classes=classes, aggregation=aggregation)
+    if aggregation.link in ("identity", "exp"):
+        raise InputError(
+            "The classifier has a regression objective, so it gives no class proportions; "
+            "read its booster, which gives the numbers."
+        )
+    if aggregation.link == "sigmoid":
+        aggregation = replace(aggregation, link="logistic")
+    n_outputs = forest.trees[0].value.shape[1]
+    labels = tuple(range(max(n_outputs, 2)) if classes is None else classes)
+    if len(labels) != n_outputs and (n_outputs > 1 or len(labels) > 2):
+        raise InputError(
+            f"The classifier saw {len(labels)} classes but its objective scores "
+            f"{max(n_outputs, 2)}; correct num_class or the objective, or read its booster."
+        )
+    return replace(forest, classes=labels, aggregation=aggregation)

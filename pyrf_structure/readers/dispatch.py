@@ -1,32 +1,21 @@
 """Telling what a model or file is, and handing it to its reader."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyrf_structure._support.optional import import_optional
-from pyrf_structure.errors import InputError, PyrfError, quoted
+from pyrf_structure.errors import DataWarning, InputError, PyrfError, quoted
 from pyrf_structure.forest import Forest
 from pyrf_structure.r.objects import is_r_object
-from pyrf_structure.readers import gettree, lightgbm, r_models, xgboost
+from pyrf_structure.readers import gettree, lightgbm, model_files, r_models, xgboost
 from pyrf_structure.readers.hints import Hints, apply_hints, read_hints
+from pyrf_structure.readers.messages import one_line
+from pyrf_structure.readers.overrides import library_of, refuse_own_predictions
 
-_R_SUFFIXES = (".rds", ".rdata", ".rda")
-_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
-_SUFFIXES = (*_R_SUFFIXES, ".skops", ".json", ".ubj", ".txt", ".csv", *_PICKLE_SUFFIXES)
-
-# Types that skops asks about, and that hold no code of the file's own.
-_TRUSTED_BY_US = (
-    "numpy.dtype",
-    "sklearn.compose._column_transformer._RemainderColsList",
-    "sklearn.metrics._classification.",
-    "sklearn.metrics._ranking.",
-    "sklearn.metrics._regression.",
-    "sklearn.metrics._scorer.",
-    "sklearn.model_selection._split.",
-    "sklearn.tree._tree.Tree",
-)
+_PYTHON_LIBRARIES = {"sklearn", "xgboost", "lightgbm"}
 
 
 def read_forest(
@@ -37,6 +26,7 @@ def read_forest(
     classes: Iterable[Any] | None = None,
     levels: Mapping[str, Iterable[Any]] | None = None,
     variable: str | None = None,
+    missing: float | None = None,
 ) -> Forest:
     """Read a fitted model, or a model file, as a Forest. R's files need no R.
 
@@ -53,28 +43,70 @@ def read_forest(
         Each categorical variable's categories in training order, where the model lacks them.
     variable
         Which model to take from an ``.RData`` file that holds several.
+    missing
+        The number that stood for a gap when an XGBoost model was fitted. Its files and Boosters
+        do not keep it; a live XGBRegressor or XGBClassifier does.
+
+    Returns
+    -------
+    Forest
+        The trees, which predict as the model does.
+
+    Raises
+    ------
+    InputError
+        For a model or a part of one that is not supported, and for a damaged file.
 
     Examples
     --------
-    >>> read_forest("forest.rds", levels={"size": ["S", "M", "L"]})  # doctest: +SKIP
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> model = RandomForestRegressor(5, random_state=0).fit([[1, 0], [2, 1], [3, 0]], [4, 5, 9])
+    >>> forest = read_forest(model, feature_names=["size", "sold"])
+    >>> len(forest), forest.feature_names
+    (5, ['size', 'sold'])
     """
-    hints = read_hints(feature_names, classes, levels)
+    hints = read_hints(feature_names, classes, levels, missing)
+    if isinstance(model, Forest):
+        return apply_hints(model, hints)
     is_path = isinstance(model, str | os.PathLike)
+    name = str(model) if is_path else f"the {type(model).__name__}"
     try:
-        forest = (
-            _read_file(Path(model), hints, allow_pickle, variable)
-            if is_path
-            else _read_object(model, hints)
-        )
-    except (PyrfError, MemoryError):
+        if is_path:
+            forest = _read_file(Path(model), hints, allow_pickle, variable)
+        else:
+            forest = _read_object(model, hints)
+    except (PyrfError, MemoryError, Warning):
         raise
-    except Exception as error:  # a damaged model can fail anywhere in its parser or in ours
-        what = f"{model} is cut short, damaged or" if is_path else "The model is damaged or"
-        reason = " ".join(f"{type(error).__name__} {error}".split())[:100]
+    except OSError as error:
+        reason = error.strerror or one_line(error)
+        raise InputError(f"Cannot read {name}: {reason}; check the file.") from error
+    except Exception as error:  # each reader names the causes that it can tell
         raise InputError(
-            f"{what} of a kind that cannot be read ({reason}); save it again."
+            f"Cannot read {name}, which lacks a part or holds an unknown one "
+            f"({type(error).__name__}: {one_line(error)}); save or fit it again with a current "
+            "version of its library."
         ) from error
-    return apply_hints(forest, hints)
+    forest = apply_hints(forest, hints)
+    _warn_of_unplaced_levels(forest)
+    return forest
+
+
+def _read_file(path: Path, hints: Hints, allow_pickle: bool, variable: str | None) -> Forest:
+    match model_files.kind_of(path, allow_pickle):
+        case "r":
+            return r_models.read_file(path, hints, variable)
+        case "json":
+            return xgboost.read_json(path)
+        case "ubj":
+            return xgboost.read_binary_json(path)
+        case "lightgbm":
+            return lightgbm.read_text(model_files.load_text(path), hints)
+        case "gettree":
+            return gettree.read_file(path, hints)
+        case "skops":
+            return _read_object(model_files.load_skops(path, allow_pickle), hints)
+        case "pickle":
+            return _read_object(model_files.load_pickle(path, allow_pickle), hints)
 
 
 def _read_object(model: Any, hints: Hints) -> Forest:
@@ -82,60 +114,51 @@ def _read_object(model: Any, hints: Hints) -> Forest:
         return model
     if is_r_object(model):
         return r_models.read_live(model, hints)
-    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if "xgboost" in libraries:
-        return xgboost.read_model(model)
-    if "lightgbm" in libraries:
-        return lightgbm.read_model(model)
+    libraries = _libraries_of(model)
     if "pandas" in libraries and "status" in getattr(model, "columns", ()):
         return gettree.read_frame(model, hints)
-    if "sklearn" in libraries or isinstance(model, list | tuple):
-        from pyrf_structure.readers import pipelines, scikit_learn
+    if not libraries & _PYTHON_LIBRARIES and not isinstance(model, list | tuple):
+        raise _not_a_model(model)
+    from pyrf_structure.readers.live_models import LiveModel
 
-        inner, steps = pipelines.unwrap(model)
-        if inner is model:
-            return scikit_learn.read_model(model)
-        return pipelines.attach(_read_object(inner, Hints()), steps)
-    raise InputError(
+    forest = _read_python_model(model, hints)
+    witness = LiveModel(model, forest, read_again=lambda: _read_python_model(model, hints))
+    return replace(forest, _witnesses=(witness,))
+
+
+def _read_python_model(model: Any, hints: Hints) -> Forest:
+    from pyrf_structure.readers import pipelines, scikit_learn
+
+    core, steps = pipelines.unwrap(model)
+    libraries = _libraries_of(core)
+    if "xgboost" in libraries:
+        forest = xgboost.read_model(core)
+    elif "lightgbm" in libraries:
+        forest = lightgbm.read_model(core, hints)
+    elif "sklearn" in libraries or isinstance(core, list | tuple):
+        forest = scikit_learn.read_model(core)
+    else:
+        raise _not_a_model(core)
+    refuse_own_predictions(core)
+    return pipelines.attach(forest, steps)
+
+
+def _libraries_of(model: Any) -> set[str]:
+    return {library_of(kind) for kind in type(model).__mro__}
+
+
+def _not_a_model(model: Any) -> InputError:
+    return InputError(
         f"A {type(model).__name__} is not a model that can be read; give a fitted forest from "
         "randomForest, ranger, scikit-learn, XGBoost or LightGBM, or the path of one."
     )
 
 
-def _read_file(path: Path, hints: Hints, allow_pickle: bool, variable: str | None) -> Forest:
-    suffix = (path.suffix or path.name).lower()  # R names a workspace just ".RData"
-    if not path.is_file():
-        raise InputError(f"There is no file {path}; check the path.")
-    if suffix in _R_SUFFIXES:
-        return r_models.read_file(path, hints, variable)
-    if suffix in (".json", ".ubj"):
-        return xgboost.read_file(path)
-    if suffix == ".txt":
-        return lightgbm.read_text(path.read_text(encoding="utf-8"))
-    if suffix == ".csv":
-        return gettree.read_file(path, hints)
-    if suffix == ".skops":
-        return _read_object(_load_skops(path, allow_pickle), hints)
-    if suffix == ".npz":
-        raise InputError(f"{path} looks like saved results; open it with pyrf_structure.load.")
-    if allow_pickle:
-        import joblib
-
-        return _read_object(joblib.load(path), hints)
-    if suffix in _PICKLE_SUFFIXES:
-        raise InputError(
-            f"{path} is a pickle, and loading one runs any code in it; if you trust it, pass "
-            "allow_pickle=True (--allow-pickle), or else save the model with skops."
+def _warn_of_unplaced_levels(forest: Forest) -> None:
+    if in_doubt := [feature.name for feature in forest.features if feature.unplaced_levels]:
+        warnings.warn(
+            f"The model does not say which of {quoted(in_doubt)} were categories, so their splits "
+            "are described by codes; give levels= (--levels) for those that were.",
+            DataWarning,
+            stacklevel=3,
         )
-    raise InputError(f"The kind of {path} is unknown; name it {quoted(_SUFFIXES, len(_SUFFIXES))}.")
-
-
-def _load_skops(path: Path, allow_code: bool) -> Any:
-    skops = import_optional("skops.io", "skops", "Reading a .skops file")
-    types = skops.get_untrusted_types(file=path)
-    if not allow_code and (odd := [name for name in types if not name.startswith(_TRUSTED_BY_US)]):
-        raise InputError(
-            f"{path} needs {quoted(odd)}, and loading those may run code; if you trust the file, "
-            "pass allow_pickle=True (--allow-pickle)."
-        )
-    return skops.load(path, trusted=types)

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
+import numpy as np
+
+from pyrf_structure._support.mappings import series_as_dict
 from pyrf_structure.errors import InputError, quoted
-from pyrf_structure.forest import Forest
-from pyrf_structure.forest.features import label_of
+from pyrf_structure.forest import Feature, Forest
+from pyrf_structure.forest.conventions import XGBOOST, libraries_in
+from pyrf_structure.forest.features import in_known_order, label_of
+from pyrf_structure.forest.terms import needed_columns
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,7 @@ class Hints:
     feature_names: tuple[str, ...] | None = None
     classes: tuple[Any, ...] | None = None
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    missing: float | None = None
 
     def names_for(self, own: Sequence[str]) -> Sequence[str]:
         """The user's names for the variables if there are any, else the model's."""
@@ -25,35 +32,69 @@ def read_hints(
     feature_names: Iterable[Any] | None,
     classes: Iterable[Any] | None,
     levels: Mapping[str, Iterable[Any]] | None,
+    missing: float | None = None,
 ) -> Hints:
+    levels = {} if levels is None else series_as_dict("levels", levels)
+    if not isinstance(levels, Mapping):
+        raise InputError("levels must map variables to their categories, as {'size': ['S', 'L']}.")
+    if missing is not None and (isinstance(missing, bool) or not isinstance(missing, Real)):
+        raise InputError(f"missing is {missing!r}; give the number that stood for a gap.")
     return Hints(
         None if feature_names is None else tuple(map(str, _listed("feature_names", feature_names))),
         None if classes is None else _listed("classes", classes),
         {
             str(name): tuple(map(label_of, _listed(f"levels of {name!r}", labels)))
-            for name, labels in (levels or {}).items()
+            for name, labels in levels.items()
         },
+        None if missing is None or np.isnan(missing) else float(missing),
     )
 
 
 def apply_hints(forest: Forest, hints: Hints) -> Forest:
     if hints == Hints():
         return forest
+    if hints.missing is not None:
+        forest = with_missing_marker(forest, hints.missing)
     names = hints.names_for(forest.feature_names)
     _check_count("classes", hints.classes, len(forest.classes or ()), "classes")
-    if unknown := [name for name in hints.levels if name not in names]:
+    known = {*names, *needed_columns(names, forest.terms)}
+    if unknown := [name for name in hints.levels if name not in known]:
         raise InputError(f"levels names {quoted(unknown)}, but the variables are {quoted(names)}.")
     features = []
     for name, feature in zip(names, forest.features, strict=True):
         if feature.levels:
             _check_count("levels", hints.levels.get(name), len(feature.levels), f"for {name!r}")
-        features.append(replace(feature, name=name, levels=hints.levels.get(name, feature.levels)))
+        levels = feature.levels
+        if name in hints.levels:
+            levels = in_known_order(hints.levels[name], [levels or (), *feature.unplaced_levels])
+        features.append(replace(feature, name=name, levels=levels))
     return replace(
         forest,
-        features=tuple(features),
+        features=_without_settled_doubts(features),
         classes=hints.classes or forest.classes,
         has_feature_names=forest.has_feature_names or hints.feature_names is not None,
     )
+
+
+def with_missing_marker(forest: Forest, marker: float) -> Forest:
+    if libraries_in(forest.source) != {XGBOOST}:
+        raise InputError(
+            f"missing= (--missing-marker) is XGBoost's setting, and this model is from "
+            f"{forest.source}; leave it out."
+        )
+    stated = forest.features[0].missing_marker
+    if stated not in (None, marker):
+        raise InputError(f"The model states missing={stated:g}, not {marker:g}; leave it out.")
+    features = [replace(feature, missing_marker=marker) for feature in forest.features]
+    return replace(forest, features=tuple(features))
+
+
+def _without_settled_doubts(features: Sequence[Feature]) -> tuple[Feature, ...]:
+    """Once each of LightGBM's lists of categories has an owner, no variable is in doubt."""
+    owners = [feature for feature in features if feature.unplaced_levels and feature.levels]
+    if owners and len(owners) >= len(owners[0].unplaced_levels):
+        return tuple(replace(feature, unplaced_levels=()) for feature in features)
+    return tuple(features)
 
 
 def _listed(name: str, values: Iterable[Any]) -> tuple[Any, ...]:

@@ -1,71 +1,138 @@
-"""Models inside scikit-learn's pipelines and searches."""
+"""Models inside scikit-learn's pipelines, searches and frozen estimators."""
 
-from dataclasses import dataclass, field, replace
+import copy
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from sklearn.model_selection._search import BaseSearchCV
-from sklearn.pipeline import Pipeline
+import joblib
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
 
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.rows import as_frame, find_columns
+from pyrf_structure.readers.messages import one_line
+from pyrf_structure.readers.overrides import library_of, refuse_own_predictions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Steps:
     """The fitted steps before a model, as a function of the user's table."""
 
     steps: tuple[Any, ...]
-    absent_is_missing: bool = field(compare=False)
+    # Equal for steps that do the same, whose forests can therefore be merged.
+    identity: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Steps):
+            return NotImplemented
+        return bool((self.identity or self.steps) == (other.identity or other.steps))
 
     def __call__(self, X: Any) -> Any:
-        names = getattr(self.steps[0], "feature_names_in_", None)
-        if names is not None and hasattr(X, "columns"):
-            frame, _ = as_frame(X)
-            X = frame.iloc[:, find_columns(names, list(map(str, frame)))].set_axis(names, axis=1)
-        try:
-            for step in self.steps:
+        X = in_training_order(self.steps, X)
+        for step in self.steps:
+            try:
                 X = step.transform(X)
-        except (ValueError, TypeError, KeyError) as error:
-            reason = " ".join(str(error).split())[:200]
-            raise InputError(
-                f"The pipeline's {type(step).__name__} refused the rows: {reason}"
-            ) from error
-        if self.absent_is_missing and hasattr(X, "tocoo"):
-            cells, X = X.tocoo(), np.full(X.shape, np.nan)
-            X[cells.row, cells.col] = cells.data
+            except (ValueError, TypeError, KeyError) as error:
+                raise InputError(
+                    f"The pipeline's {type(step).__name__} refused the rows: {one_line(error)}"
+                ) from error
         return X
+
+
+def in_training_order(steps: Sequence[Any], X: Any) -> Any:
+    """The columns that the first step was fitted on, where both it and the table name them."""
+    names = getattr(steps[0], "feature_names_in_", None)
+    if names is None or not hasattr(X, "columns"):
+        return X
+    frame, _ = as_frame(X)
+    positions = find_columns(names, list(map(str, frame)))
+    return frame.iloc[:, positions].set_axis(names, axis=1)
 
 
 def unwrap(model: Any) -> tuple[Any, list[Any]]:
     """The model at the core, and the steps that rows pass on their way to it."""
     steps: list[Any] = []
-    while isinstance(model, Pipeline | BaseSearchCV):
+    while isinstance(model, Pipeline | FrozenEstimator) or _is_search(model):
+        refuse_own_predictions(model)
         if isinstance(model, Pipeline):
-            steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+            steps += _steps_at_prediction(model)
             model = model.steps[-1][1]
+        elif isinstance(model, FrozenEstimator):
+            model = model.estimator
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
         else:
             raise InputError(f"The {type(model).__name__} is not fitted; fit it with refit=True.")
-    return model, [step for step in steps if not hasattr(step, "fit_resample")]
+    return model, steps
+
+
+def _is_search(model: Any) -> bool:
+    return any(kind.__name__ == "BaseSearchCV" for kind in type(model).__mro__)
+
+
+def _steps_at_prediction(pipeline: Pipeline) -> list[Any]:
+    steps = [step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
+    # Only imbalanced-learn's pipeline skips a resampler; scikit-learn's calls its transform.
+    if any(library_of(kind) == "imblearn" for kind in type(pipeline).__mro__):
+        return [step for step in steps if not hasattr(step, "fit_resample")]
+    return steps
 
 
 def attach(forest: Forest, steps: list[Any]) -> Forest:
+    """The forest with the steps before it, and with the names that they give its variables."""
     if not steps:
         return forest
-    names = _names_after(steps) or forest.feature_names
-    features = [replace(one, name=name) for one, name in zip(forest.features, names, strict=True)]
-    transform = _Steps(tuple(steps), absent_is_missing=forest.source == "XGBoost")
-    return replace(forest, features=tuple(features)).with_transform(transform)
+    names = None if forest.has_feature_names else _names_after(steps)
+    if names is not None and len(names) == len(forest.features):
+        pairs = zip(forest.features, _numbered_repeats(names), strict=True)
+        forest = replace(forest, features=tuple(replace(one, name=name) for one, name in pairs))
+    return forest.with_transform(_snapshot(steps))
+
+
+def _snapshot(steps: list[Any]) -> _Steps:
+    """Fitting a pipeline again changes its steps in place, and a forest must not change."""
+    try:
+        copies = tuple(copy.deepcopy(steps))
+    except TypeError:  # a step holds a lock, a connection or the like
+        return _Steps(tuple(steps))
+    try:
+        return _Steps(copies, identity=joblib.hash(steps))
+    except (pickle.PicklingError, AttributeError):  # a step holds a lambda
+        return _Steps(copies, identity=tuple(steps))
 
 
 def _names_after(steps: list[Any]) -> list[str] | None:
     names = None
     try:
         for step in steps:
-            names = step.get_feature_names_out(names)
-    except AttributeError:  # a step that cannot name its columns
+            names = _names_out(step, names)
+    except (AttributeError, TypeError, ValueError):  # a step that cannot name its columns
         return None
     return None if names is None else list(map(str, names))
+
+
+def _names_out(step: Any, names: Any) -> Any:
+    try:
+        return step.get_feature_names_out(names)
+    except ValueError:
+        if not isinstance(step, ColumnTransformer | FeatureUnion):
+            raise
+    # It refuses to repeat a name, which the prefixes of its parts tell apart.
+    prefixed = copy.copy(step)
+    prefixed.verbose_feature_names_out = True
+    return prefixed.get_feature_names_out(names)
+
+
+def _numbered_repeats(names: list[str]) -> list[str]:
+    distinct: dict[str, None] = {}
+    for name in names:
+        candidate, count = name, 1
+        while candidate in distinct:
+            count += 1
+            candidate = f"{name} ({count})"
+        distinct[candidate] = None
+    return list(distinct)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble
 from sklearn.base import is_classifier
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.tree import BaseDecisionTree
 
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, FitSummary, Forest, Tree, merge_forests
+from pyrf_structure.readers.overrides import refuse_own_predictions
 
 _ENSEMBLES = (
     ensemble.RandomForestClassifier,
@@ -24,6 +26,11 @@ _ENSEMBLES = (
 def read_model(model: Any) -> Forest:
     if isinstance(model, list | tuple):
         return _read_list(model)
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        raise InputError(
+            f"{type(model).__name__} is not supported, since it moves the threshold between the "
+            "classes; read its estimator_, which gives the same class proportions."
+        )
     if not isinstance(model, (*_ENSEMBLES, BaseDecisionTree)):
         raise InputError(
             f"{type(model).__name__} is not supported; from scikit-learn give a random forest, "
@@ -44,12 +51,17 @@ def read_model(model: Any) -> Forest:
 def _read_list(members: Sequence[Any]) -> Forest:
     if not members:
         raise InputError("The list holds no trees; give fitted decision trees.")
-    _check_members(members[0], members)
+    _check_members(None, members)
     first = members[0]
-    if len({_signature(one) for one in members}) > 1:
+    if not are_alike(members):
         return merge_forests(map(read_model, members))
     classes = tuple(first.classes_) if is_classifier(first) else None
     return _forest(first, [_read_tree(one, None, None) for one in members], classes, FitSummary())
+
+
+def are_alike(members: Sequence[Any]) -> bool:
+    """Whether the trees share their columns and classes."""
+    return len({_signature(one) for one in members}) == 1
 
 
 def _signature(member: Any) -> tuple[Any, ...]:
@@ -61,6 +73,7 @@ def _check_members(model: Any, members: Sequence[Any]) -> None:
     for member in members:
         if member is not model and not isinstance(member, BaseDecisionTree):
             raise InputError(f"The model is made of {type(member).__name__}; give decision trees.")
+        refuse_own_predictions(member)
         if not hasattr(member, "tree_"):
             raise InputError(f"The {type(member).__name__} is not fitted; call its fit first.")
         if member.n_outputs_ > 1:

@@ -1,27 +1,31 @@
 """XGBoost, from its JSON."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.optional import import_optional
-from pyrf_structure.errors import InputError
+from pyrf_structure.errors import DataWarning, InputError
 from pyrf_structure.forest import Aggregation, Feature, Forest, Tree
 from pyrf_structure.forest.aggregation import Link
 from pyrf_structure.forest.ancestry import reachable
 from pyrf_structure.forest.features import label_of
+from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.readers.additive import (
     ONE_CLASS_A_TREE,
+    as_classifier,
+    as_regressor,
     category_sets,
     in_column,
-    with_classes_of,
+    require_fitted,
 )
+from pyrf_structure.readers.hints import with_missing_marker
 
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logistic",
@@ -32,57 +36,82 @@ _LINKS: dict[str, Link] = {
     "reg:gamma": "exp",
     "reg:tweedie": "exp",
     "reg:absoluteerror": "identity",
+    "reg:linear": "identity",
     "reg:pseudohubererror": "identity",
     "reg:quantileerror": "identity",
     "reg:squarederror": "identity",
     "reg:squaredlogerror": "identity",
 }
+_LEAST_BASE_SCORE = np.float32(1e-6)
 
 
 def read_model(model: Any) -> Forest:
     if not hasattr(model, "get_booster"):
-        return _read(json.loads(model.save_raw("json")), stops_early=False)
-    if not model.__sklearn_is_fitted__():
-        raise InputError(f"The {type(model).__name__} is not fitted; call its fit first.")
-    if model.missing is not None and not np.isnan(model.missing):
-        raise InputError(f"missing={model.missing} is not supported; fit with NaN for gaps.")
-    saved = json.loads(model.get_booster().save_raw("json"))
-    return with_classes_of(model, _read(saved, stops_early=True))
+        return _read(json.loads(model.save_raw("json")), wrapper=None)
+    require_fitted(model)
+    wrapper = {"_estimator_type": "regressor", "missing": model.missing}
+    if hasattr(model, "classes_"):
+        wrapper |= {"_estimator_type": "classifier", "classes_": model.classes_}
+    return _read(json.loads(model.get_booster().save_raw("json")), wrapper)
 
 
-def read_file(path: Path) -> Forest:
-    if path.suffix.lower() == ".ubj":
-        booster = import_optional("xgboost", "xgboost", "Reading a .ubj file").Booster()
-        booster.load_model(bytearray(path.read_bytes()))
-        saved = json.loads(booster.save_raw("json"))
-    else:
+def read_json(path: Path) -> Forest:
+    try:
         saved = json.loads(path.read_bytes())
-    if "learner" not in saved:
-        raise InputError(f"{path} is not an XGBoost model; write one with save_model.")
-    return _read(saved, stops_early="scikit_learn" in saved["learner"]["attributes"])
+    except ValueError as error:
+        raise InputError(f"{path} is cut short, damaged or not JSON; save it again.") from error
+    return _read_saved(path, saved)
 
 
-def _read(saved: dict[str, Any], *, stops_early: bool) -> Forest:
+def read_binary_json(path: Path) -> Forest:
+    booster = import_optional("xgboost", "xgboost", "Reading a .ubj file").Booster()
+    try:
+        booster.load_model(bytearray(path.read_bytes()))
+    except ValueError as error:
+        raise InputError(
+            f"{path} is cut short, damaged or not an XGBoost model; save it again."
+        ) from error
+    return _read_saved(path, json.loads(booster.save_raw("json")))
+
+
+def _read_saved(path: Path, saved: Any) -> Forest:
+    learner = saved.get("learner", {}) if isinstance(saved, dict) else {}
+    if "attributes" not in learner:
+        raise InputError(
+            f"{path} is JSON, but not an XGBoost model; write one with save_model, which in "
+            "LightGBM gives a .txt file."
+        )
+    wrapper = learner["attributes"].get("scikit_learn")
+    return _read(saved, json.loads(wrapper) if wrapper else None)
+
+
+def _read(saved: dict[str, Any], wrapper: dict[str, Any] | None) -> Forest:
+    """``wrapper`` is what XGBRegressor or XGBClassifier states; None for a bare Booster."""
+    forest = _read_booster(saved, wrapper)
+    if wrapper is None:
+        return forest
+    marker = wrapper.get("missing")  # files kept this, and the classes, until XGBoost 2.0
+    if marker is not None and not np.isnan(marker):
+        forest = with_missing_marker(forest, float(marker))
+    kind = (wrapper.get("_estimator_type") or wrapper.get("type", "")).lower()
+    if kind.endswith("classifier"):
+        return as_classifier(forest, wrapper.get("classes_"))
+    return as_regressor(forest) if kind.endswith("regressor") else forest
+
+
+def _read_booster(saved: dict[str, Any], wrapper: dict[str, Any] | None) -> Forest:
     learner = saved["learner"]
-    booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
-    objective = learner["objective"]["name"]
-    if booster["name"] == "gblinear":
-        raise InputError("A gblinear model has no trees; fit with booster='gbtree'.")
-    if objective not in _LINKS:
-        raise InputError(f"The objective {objective} is not supported; see docs/models.md.")
+    booster = learner["gradient_booster"]
+    link = _link_if_supported(learner)
     model = booster.get("gbtree", booster)["model"]
-    if int(sizes.get("num_target", 1)) > 1 or any(
-        int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in model["trees"]
-    ):
-        raise InputError("Multi-output models are not supported; fit one model a target.")
-    link, n_outputs = _LINKS[objective], max(int(sizes["num_class"]), 1)
-    intercept = np.broadcast_to(_intercept(sizes["base_score"], link), n_outputs)
-    a_round = n_outputs * int(model["gbtree_model_param"]["num_parallel_tree"])
-    n_trees = len(model["trees"])
-    if stops_early and "best_iteration" in learner["attributes"]:
-        n_trees = a_round * (int(learner["attributes"]["best_iteration"]) + 1)
+    n_outputs = max(int(learner["learner_model_param"]["num_class"]), 1)
+    a_round = n_outputs * _parallel_trees(model, wrapper or {})
+    n_trees, notes = _trees_that_count(learner, model, a_round, is_wrapped=wrapper is not None)
     is_one_round = n_trees == a_round > n_outputs
     is_forest = is_one_round and n_outputs == 1
+    if is_one_round and not is_forest:
+        notes += (ONE_CLASS_A_TREE,)
+    intercept = np.broadcast_to(_intercept(saved, link), n_outputs)
     # DART's weights lie beside the model in some versions, and inside it in others.
     weights = booster.get("weight_drop") or model.get("weight_drop") or [1.0] * n_trees
     # In forest mode a leaf holds its share of the sum; scaled up, each tree predicts on its own.
@@ -93,7 +122,7 @@ def _read(saved: dict[str, Any], *, stops_early: bool) -> Forest:
     ]
     return Forest(
         trees=tuple(trees),
-        features=tuple(_features(learner, model)),
+        features=tuple(_features(saved, model)),
         classes=tuple(range(max(n_outputs, 2))) if link in ("logistic", "softmax") else None,
         aggregation=(
             Aggregation("mean", link)
@@ -101,36 +130,96 @@ def _read(saved: dict[str, Any], *, stops_early: bool) -> Forest:
             else Aggregation("sum", link, tuple(intercept.tolist()))
         ),
         precision="float32",
-        has_feature_names=bool(learner["feature_names"]),
+        has_feature_names=bool(learner.get("feature_names")),
         source="XGBoost",
-        notes=(ONE_CLASS_A_TREE,) if is_one_round and not is_forest else (),
+        notes=notes,
     )
 
 
-def _intercept(base_score: str, link: str) -> Floats:
-    scores = np.array(base_score.strip("[]").split(","), dtype=np.float32).astype(np.float64)
-    return (
-        logit(scores)
-        if link in ("logistic", "sigmoid")
-        else np.log(scores)
-        if link == "exp"
-        else scores
+def _link_if_supported(learner: dict[str, Any]) -> Link:
+    booster, objective = learner["gradient_booster"], learner["objective"]["name"]
+    if booster["name"] == "gblinear":
+        raise InputError("A gblinear model has no trees; fit with booster='gbtree'.")
+    if objective not in _LINKS:
+        raise InputError(f"The objective {objective} is not supported; see docs/models.md.")
+    trees = booster.get("gbtree", booster)["model"]["trees"]
+    has_vector_leaves = any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees)
+    if int(learner["learner_model_param"].get("num_target", 1)) > 1 or has_vector_leaves:
+        raise InputError(
+            "Multi-output models and trees are not supported; fit one model a target, with "
+            "multi_strategy='one_output_per_tree'."
+        )
+    return _LINKS[objective]
+
+
+def _parallel_trees(model: dict[str, Any], wrapper: dict[str, Any]) -> int:
+    """Trees a round and class. Before XGBoost 1.6 only the wrapper's settings say."""
+    if stated := model["gbtree_model_param"].get("num_parallel_tree"):
+        return int(stated)
+    if wrapper.get("type", "").startswith("XGBRF"):
+        return int(wrapper["n_estimators"])
+    return int(wrapper.get("num_parallel_tree") or 1)
+
+
+def _trees_that_count(
+    learner: dict[str, Any], model: dict[str, Any], a_round: int, *, is_wrapped: bool
+) -> tuple[int, tuple[str, ...]]:
+    """After early stopping a wrapper predicts from its best round, and a Booster from them all."""
+    n_trees = len(model["trees"])
+    starts = model.get("iteration_indptr") or range(0, n_trees + 1, a_round)
+    n_rounds = len(starts) - 1
+    n_best = int(learner["attributes"].get("best_iteration", n_rounds)) + 1
+    if n_best >= n_rounds:
+        return n_trees, ()
+    if is_wrapped:
+        return starts[n_best], (f"Stopped early: the best {n_best} of {n_rounds} rounds are read.",)
+    message = (
+        f"This Booster stopped early, and all its {n_rounds} rounds are read, as Booster.predict "
+        f"uses them; for the best {n_best}, which XGBRegressor and XGBClassifier use, read "
+        f"booster[:{n_best}]."
     )
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return n_trees, (WARNING + message,)
 
 
-def _features(learner: dict[str, Any], model: dict[str, Any]) -> Iterator[Feature]:
+def _intercept(saved: dict[str, Any], link: Link) -> Floats:
+    """The base score before the link, in single precision as XGBoost works it out."""
+    text = saved["learner"]["learner_model_param"]["base_score"]
+    scores = np.array(text.strip("[]").split(","), dtype=np.float32)
+    if link in ("logistic", "sigmoid"):
+        if saved["version"] >= [3, 2]:
+            scores = scores.clip(_LEAST_BASE_SCORE, 1 - _LEAST_BASE_SCORE)
+        scores = -np.log(1 / scores - 1)
+    elif link == "exp":
+        with np.errstate(divide="ignore"):
+            scores = np.log(scores)
+    return scores.astype(np.float64)
+
+
+def _features(saved: dict[str, Any], model: dict[str, Any]) -> Iterator[Feature]:
+    learner = saved["learner"]
     n_features = int(learner["learner_model_param"]["num_feature"])
-    names = learner["feature_names"] or [f"x{k}" for k in range(n_features)]
-    categories = model.get("cats", {}).get("enc") or [{"values": []}] * n_features
-    for name, saved in zip(names, categories, strict=True):
-        values = saved["values"]
-        if not values or "offsets" not in saved:
-            yield Feature(name, tuple(map(label_of, values)) or None)
-        elif min(values) < 0 or max(values) > 127:
-            yield Feature(name, levels=())  # XGBoost 3.2 cuts labels short that are not ASCII
-        else:
-            spans = pairwise(saved["offsets"])
-            yield Feature(name, tuple(bytes(values[start:stop]).decode() for start, stop in spans))
+    names = learner.get("feature_names") or [f"x{k}" for k in range(n_features)]
+    if categories := model.get("cats", {}).get("enc"):
+        yield from (
+            Feature(name, _levels(own)) for name, own in zip(names, categories, strict=True)
+        )
+        return
+    # Before 3.1 the labels of a pandas Categorical were lost. A model fitted on an array, or with
+    # types given by hand ("q"), saw codes and never had any.
+    types = learner.get("feature_types") or [""] * n_features
+    saw_codes = not learner.get("feature_names") or ("q" in types and saved["version"] >= [3, 1])
+    for name, kind in zip(names, types, strict=True):
+        yield Feature(name, levels=() if kind == "c" and not saw_codes else None)
+
+
+def _levels(saved: dict[str, Any]) -> tuple[str, ...] | None:
+    values = saved["values"]
+    if not saved.get("offsets"):
+        return tuple(map(label_of, values)) or None
+    if not all(0 <= byte < 128 for byte in values):
+        return ()  # XGBoost cuts labels short that are not ASCII
+    return tuple(bytes(values[start:stop]).decode() for start, stop in pairwise(saved["offsets"]))
 
 
 def _read_tree(saved: dict[str, Any], scale: float, offset: float, column: int, width: int) -> Tree:
@@ -139,9 +228,8 @@ def _read_tree(saved: dict[str, Any], scale: float, offset: float, column: int, 
         raise InputError("A tree has a child index out of range; the model is damaged.")
     alive, number = reachable(left, right)  # pruning leaves dead nodes in the arrays
     conditions = np.array(saved["split_conditions"], dtype=np.float32)[alive]
-    spans = zip(
-        *(saved[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True
-    )
+    parts = [saved.get(f"categories_{key}", []) for key in ("nodes", "segments", "sizes")]
+    spans = zip(*parts, strict=True)
     listed = {
         number[n]: saved["categories"][at : at + size] for n, at, size in spans if number[n] >= 0
     }

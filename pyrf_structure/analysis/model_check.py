@@ -1,0 +1,40 @@
+"""Holding a forest to the model that it was read from, before anything is said about it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.witness import ModelCheck
+
+
+def check_model(forest: Forest, X: Any, y: Any, seed: int) -> tuple[ModelCheck, ...]:
+    """Compare the forest's predictions with its library's, and stop if they differ.
+
+    ``X`` and ``y`` may be None. A forest that has no witness gives no checks.
+    """
+    checks = tuple(witness(forest, X, y, seed) for witness in forest._witnesses)
+    for check in checks:
+        if check.n_different:
+            remark = f" ({check.remark})" if check.remark else ""
+            raise InputError(
+                f"The trees as read disagree with {check.against} on {check.n_different:,} of "
+                f"{check.n_rows:,} rows, by up to {check.max_difference:.3g}{remark}, so no "
+                "result would describe that model; check levels= and the table's columns, or "
+                "else report this as a bug."
+            )
+    return checks
+
+
+def describe_checks(checks: Sequence[ModelCheck]) -> str | None:
+    """One sentence a check, for the findings; None without checks."""
+    return " ".join(map(_describe, checks)) or None
+
+
+def _describe(check: ModelCheck) -> str:
+    if not check.n_rows:
+        reason = f": {check.remark}" if check.remark else ""
+        return f"The predictions were not checked against {check.against}{reason.rstrip('.')}."
+    rows = "the one row" if check.n_rows == 1 else f"all {check.n_rows:,} rows"
+    remark = f"; {check.remark.rstrip('.')}" if check.remark else ""
+    return f"The predictions agree with {check.against} on {rows} checked{remark}."

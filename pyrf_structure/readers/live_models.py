@@ -1,0 +1,147 @@
+"""A live Python model as the witness to the forest that was read from it."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import resample
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest import Forest
+from pyrf_structure.forest.conventions import XGBOOST
+from pyrf_structure.forest.forest import encode, forest_outputs
+from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
+from pyrf_structure.readers import library_calls, pipelines
+from pyrf_structure.readers.library_calls import Answer
+from pyrf_structure.readers.messages import one_line
+
+
+@dataclass(frozen=True, eq=False)
+class LiveModel:
+    """Compares a forest's predictions with those of ``model``, wrappers and all.
+
+    Attributes
+    ----------
+    as_read
+        The forest as the model gave it, before any names or levels of the user's.
+    read_again
+        Reads the model as it is now. It is not copied, so the user may have changed it since.
+    """
+
+    model: Any
+    as_read: Forest
+    read_again: Callable[[], Forest]
+
+    def __call__(self, forest: Forest, X: Any, y: Any, seed: int) -> ModelCheck:
+        unchecked = ModelCheck(f"the live {self.as_read.source} model")
+        if X is None:
+            return replace(unchecked, remark="no rows were given")
+        with _quietly():
+            rows = _sample(X, seed)
+            ours = forest_outputs(forest, encode(forest, rows))
+            try:
+                answer, remark = self._ask(forest, rows)
+            except Exception as error:  # the libraries and the user's steps raise what they like
+                return replace(unchecked, remark=f"it refused the rows ({one_line(error)})")
+            n_different, difference = _compare(self.as_read, ours, answer)
+            if n_different and self._has_changed(forest, rows):
+                return replace(unchecked, remark="it has been changed since it was read")
+        return ModelCheck(unchecked.against, len(ours), n_different, difference, remark)
+
+    def _ask(self, forest: Forest, rows: Any) -> tuple[Answer, str]:
+        """The library's answer, and what it leaves unchecked."""
+        core, steps = pipelines.unwrap(self.model)
+        table = rows if forest.transform is None else forest.transform(rows)
+        columns = library_calls.own_columns(forest, self.as_read, table)
+        has_own_steps = bool(steps) and forest.transform is self.as_read.transform
+        if has_own_steps and library_calls.takes_unchanged(core, table, columns):
+            whole_table = pipelines.in_training_order(steps, rows)
+            return library_calls.ask(self.model, whole_table), ""
+        model = core if steps else self.model
+        remark = "the steps before the trees were not checked" if forest.needs_transform else ""
+        if columns is not None and library_calls.knows_categories(core, columns):
+            with contextlib.suppress(ValueError, TypeError):  # it may still take plain numbers
+                return library_calls.ask(model, columns), remark
+        return library_calls.ask(model, encode(forest, rows)), remark
+
+    def _has_changed(self, forest: Forest, rows: Any) -> bool:
+        try:
+            now = self.read_again()
+        except InputError:
+            return True
+        then = self.as_read
+        if _description(now) != _description(then):
+            return True
+        if then.transform is not None and forest.transform is then.transform:
+            before, after = encode(forest, rows), encode(forest.with_transform(now.transform), rows)
+            if not np.array_equal(before, after, equal_nan=True):
+                return True
+        encoded = encode(forest, rows)
+        return not np.array_equal(forest_outputs(now, encoded), forest_outputs(then, encoded))
+
+
+def _description(forest: Forest) -> tuple[Any, ...]:
+    return forest.features, forest.classes, forest.needs_transform
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The user did not call the library, so its warnings and logs would only puzzle them."""
+    log = io.StringIO()
+    with (
+        warnings.catch_warnings(),
+        contextlib.redirect_stdout(log),
+        contextlib.redirect_stderr(log),
+    ):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _sample(X: Any, seed: int) -> Any:
+    if hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    if n_rows <= MOST_CHECKED_ROWS:
+        return X
+    return resample(X, replace=False, n_samples=MOST_CHECKED_ROWS, random_state=seed)
+
+
+def _compare(as_read: Forest, ours: Floats, answer: Answer) -> tuple[int, float]:
+    """On how many rows the two differ by more than rounding, and the largest difference."""
+    theirs = answer.outputs
+    if theirs.shape[1] == 1 and ours.shape[1] == 2:  # a Booster gives the second class only
+        theirs = np.hstack([1 - theirs, theirs])
+    if theirs.shape != ours.shape:
+        return len(ours), float("inf")
+    tolerance = _rounding_error(as_read, ours)
+    difference = np.where(ours == theirs, 0, np.abs(ours - theirs))
+    is_different = ~(difference <= tolerance).all(axis=1)
+    if answer.labels is not None and as_read.classes is not None:
+        positions = {label: position for position, label in enumerate(as_read.classes)}
+        chosen = np.array([positions.get(label, -1) for label in answer.labels.tolist()])
+        # Within rounding of the winner is a tie, which either side may break either way.
+        shortfall = ours.max(axis=1) - ours[np.arange(len(ours)), chosen]
+        is_different |= (chosen < 0) | (shortfall > 2 * tolerance.max(axis=1))
+    return int(is_different.sum()), float(difference.max(initial=0))
+
+
+def _rounding_error(forest: Forest, outputs: Floats) -> Floats:
+    """A bound on what the library loses in summing the trees, which XGBoost does in float32."""
+    aggregation = forest.aggregation
+    unit = float(np.finfo(np.float32 if forest.source == XGBOOST else np.float64).eps)
+    leaves = sum(np.abs(tree.value).max(axis=0) for tree in forest.trees)
+    if not forest.is_boosted:
+        leaves = leaves / len(forest)
+    intercept = np.nan_to_num(aggregation.intercept or 0.0, neginf=0)
+    largest_sum = np.max(abs(aggregation.slope) * leaves + np.abs(intercept))
+    n_roundings = len(forest) + 8  # an addition a tree, and a few in the link
+    if aggregation.link == "identity":
+        return np.full(outputs.shape, n_roundings * unit * largest_sum)
+    # The other links turn an error in the margin into at most that share of their output.
+    scale = outputs if aggregation.link == "exp" else np.ones(outputs.shape)
+    return n_roundings * unit * (1 + largest_sum) * scale

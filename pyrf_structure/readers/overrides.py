@@ -1,0 +1,33 @@
+"""Refusing a model whose predictions come from code that is not its library's."""
+
+from typing import Any
+
+from pyrf_structure.errors import InputError
+
+# imbalanced-learn's own versions differ only in skipping its resampling steps.
+_KNOWN_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "imblearn")
+
+# What a library's predict goes through, from the rows to the answer.
+_PREDICTING = (
+    "predict",
+    "predict_proba",
+    "inplace_predict",
+    "_validate_X_predict",
+    "_get_iteration_range",
+    "_iter",
+)
+
+
+def library_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def refuse_own_predictions(model: Any) -> None:
+    for method in _PREDICTING:
+        owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), None)
+        is_overridden = owner is not None and library_of(owner) not in _KNOWN_LIBRARIES
+        if is_overridden or method in getattr(model, "__dict__", ()):
+            raise InputError(
+                f"The {type(model).__name__} has a {method} of its own, which the trees may not "
+                "follow; give what it holds instead, such as its estimators_ or its booster."
+            )
