@@ -23,6 +23,10 @@ has_r_packages() {
   Rscript -e 'invisible(find.package(c("randomForest", "ape", "treespace", "ranger")))' >/dev/null 2>&1
 }
 
+has_caret() {
+  Rscript -e 'invisible(find.package(c("caret", "e1071")))' >/dev/null 2>&1
+}
+
 has_rpy2() {
   (.venv/bin/python -c 'import rpy2.rinterface as r; r.initr()') >/dev/null 2>&1
 }
@@ -59,6 +63,9 @@ if [ "${WITH_R:-yes}" != no ]; then
   has_r_packages ||
     apt_install r-base-dev r-cran-randomforest r-cran-ape r-cran-treespace r-cran-ranger ||
     echo "R's packages cannot be installed here; going on without them."
+  if [ "$purpose" = test ] && ! has_caret; then
+    apt_install r-cran-caret r-cran-e1071 || echo "caret cannot be installed here; its tests will skip."
+  fi
   if command -v Rscript >/dev/null && ! has_rpy2; then
     install_rpy2 || echo "rpy2 cannot be built here; going on without R."
   fi

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+from functools import cache
 
 from hypothesis import HealthCheck, settings
 from support import skip_unless_required
@@ -15,9 +17,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+
+@cache
+def has_r_packages(*names):
+    if not IS_PRESENT["r"]() or shutil.which("Rscript") is None:
+        return False
+    command = ["Rscript", "-e", "find.package(commandArgs(TRUE))", *names]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 IS_PRESENT = {
     "r": lambda: {"randomForest", "ranger"} <= set(installation().packages),
     "treespace": lambda: {"ape", "treespace"} <= set(installation().packages),
+    "caret": lambda: has_r_packages("caret", "e1071"),
+    "tidymodels": lambda: has_r_packages("parsnip", "workflows", "recipes", "tailor"),
     "browser": lambda: shutil.which("chromium") is not None,
 }
 

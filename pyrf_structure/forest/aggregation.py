@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure.errors import check_choice
+from pyrf_structure.errors import InputError, check_choice, quoted
 
 # "logistic" gives class proportions, and "sigmoid" the same curve as a regression's value.
 Link = Literal["identity", "logistic", "sigmoid", "softmax", "exp"]
@@ -25,6 +25,14 @@ class Aggregation:
         One number an output: a boosted model's base score, or randomForest's bias correction.
     cutoff
         One number a class; the winner has the greatest output over cutoff.
+    bounds
+        The least and the greatest value that a regression gives; None for no limit on that side.
+    threshold
+        The first of two classes wins from this proportion on. It settles exactly the rows on
+        which ``cutoff``, which then says the same, would tie.
+    unread
+        Steps that the source model takes after its trees and that cannot be taken here. With
+        any, the trees can be compared, but the model as a whole does not predict.
     """
 
     kind: Literal["vote", "mean", "sum"] = "mean"
@@ -32,6 +40,9 @@ class Aggregation:
     intercept: tuple[float, ...] | None = None
     slope: float = 1.0
     cutoff: tuple[float, ...] | None = None
+    bounds: tuple[float | None, float | None] | None = None
+    threshold: float | None = None
+    unread: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, ("vote", "mean", "sum"))
@@ -40,6 +51,11 @@ class Aggregation:
 
 def finish_outputs(aggregation: Aggregation, total: Floats, n_trees: int) -> Floats:
     """Turn leaf values summed over trees into values or class proportions, one row a row."""
+    if aggregation.unread:
+        raise InputError(
+            f"The model's predictions depend on {quoted(aggregation.unread)}, which cannot be "
+            "applied here; compare its trees without rows, or read the bare forest inside it."
+        )
     combined = total if aggregation.kind == "sum" else total / n_trees
     margin = aggregation.slope * combined + np.asarray(aggregation.intercept or 0.0)
     if aggregation.link in ("logistic", "sigmoid"):
@@ -49,9 +65,15 @@ def finish_outputs(aggregation: Aggregation, total: Floats, n_trees: int) -> Flo
     if aggregation.link == "softmax":
         odds = np.exp(margin - margin.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
-    return np.exp(margin) if aggregation.link == "exp" else margin
+    values = np.exp(margin) if aggregation.link == "exp" else margin
+    if aggregation.bounds is None:
+        return values
+    low, high = aggregation.bounds
+    return values.clip(-np.inf if low is None else low, np.inf if high is None else high)
 
 
 def winning_classes(aggregation: Aggregation, outputs: Floats) -> Ints:
     """Positions of the winning classes. A tie goes to the first."""
+    if aggregation.threshold is not None:
+        return (outputs[..., 0] < aggregation.threshold).astype(np.intp)
     return (outputs / np.asarray(aggregation.cutoff or 1.0)).argmax(axis=-1)

@@ -1,13 +1,16 @@
 """A forest in forms that other tools read."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
 
-from pyrf_structure.errors import InputError
-from pyrf_structure.forest.describing import describe_leaves, describe_split
+from pyrf_structure._support.arrays import Bools, Floats
+from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure.forest.describing import describe_leaves, describe_split, level_names
 from pyrf_structure.forest.forest import Forest, leaf_predictions
+from pyrf_structure.forest.merging import float64_thresholds
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
@@ -52,7 +55,15 @@ def node_table(forest: Forest) -> pd.DataFrame:
 def gettree_table(forest: Forest) -> pd.DataFrame:
     if forest.is_boosted or forest.aggregation.link != "identity":
         raise InputError("getTree's table holds only votes and means; use to_frame for this model.")
+    if losses := _lost_in_gettree(forest):
+        warnings.warn(
+            f"getTree's table cannot hold this forest's {' or '.join(losses)}, so a forest read "
+            "from it will not predict as this one does; use save to keep everything.",
+            DataWarning,
+            stacklevel=3,
+        )
     split = REGRESSION_SPLIT if forest.classes is None else CLASSIFICATION_SPLIT
+    by_mask, to_shift = _ways_to_split(forest)
     tables = []
     for index, tree in enumerate(forest.trees):
         prediction = tree.value[:, 0] if forest.classes is None else tree.value.argmax(axis=1) + 1
@@ -61,7 +72,7 @@ def gettree_table(forest: Forest) -> pd.DataFrame:
             tree.left + 1,
             tree.right + 1,
             tree.feature + 1,
-            _split_points(forest, tree),
+            _split_points(forest, tree, by_mask, to_shift),
             np.where(tree.is_leaf, LEAF, split),
             prediction * tree.is_leaf,
         )
@@ -69,16 +80,51 @@ def gettree_table(forest: Forest) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _split_points(forest: Forest, tree: Tree) -> np.ndarray:
+def _lost_in_gettree(forest: Forest) -> list[str]:
+    aggregation, trees = forest.aggregation, forest.trees
+    # One tree's largest proportion is its class; among several trees, proportions are not votes.
+    has_proportions = forest.classes is not None and any(
+        not np.isin(tree.value, (0, 1)).all() for tree in trees
+    )
+    routed = [k for k, one in enumerate(forest.features) if one.allows_missing and one.fill is None]
+    is_lost = {
+        "class proportions": has_proportions and len(trees) > 1,
+        "class cutoffs": aggregation.cutoff is not None,
+        "bias correction": any(aggregation.intercept or ()) or aggregation.slope != 1,
+        "prediction bounds": aggregation.bounds is not None,
+        "later steps": bool(aggregation.unread),
+        "directions for missing values": any(one.zero_is_missing for one in forest.features)
+        or any(np.isin(tree.feature[tree.missing_left], routed).any() for tree in trees),
+    }
+    return [name for name, lost in is_lost.items() if lost]
+
+
+def _ways_to_split(forest: Forest) -> tuple[Bools, Bools]:
+    """Which variables are written as masks, and which as thresholds halfway between two codes.
+
+    A reader of the table tells the two apart by whether any split point is fractional.
+    """
+    by_mask, is_fractional = np.zeros((2, len(forest.features)), dtype=bool)
+    for tree in forest.trees:
+        by_mask[tree.feature[tree.category_row >= 0]] = True
+        is_fractional[tree.feature[np.floor(tree.threshold) < tree.threshold]] = True
+    has_levels = np.array([feature.levels is not None for feature in forest.features])
+    is_as_r_wrote_it = is_fractional & (forest.source == "randomForest")
+    return by_mask, has_levels & ~by_mask & ~is_as_r_wrote_it
+
+
+def _split_points(forest: Forest, tree: Tree, by_mask: Bools, to_shift: Bools) -> Floats:
     """Thresholds, on codes from 1 for ordered categories, and bit masks for sets of categories."""
     has_levels = np.array([feature.levels is not None for feature in forest.features])
-    points = np.where(tree.is_leaf, 0, tree.threshold + has_levels[tree.feature])
-    # Halfway between two codes, a threshold cannot be taken for a mask.
-    on_codes = has_levels[tree.feature] & ~tree.is_leaf & (forest.source != "randomForest")
+    thresholds = tree.threshold
+    if forest.precision == "float32":  # R compares rows unrounded
+        thresholds = np.where(has_levels[tree.feature], thresholds, float64_thresholds(thresholds))
+    points = np.where(tree.is_leaf, 0, thresholds + has_levels[tree.feature])
+    on_codes = to_shift[tree.feature] & ~tree.is_leaf
     points[on_codes] = np.floor(points[on_codes]) + 0.5
-    for node in np.flatnonzero(tree.category_row >= 0).tolist():
+    for node in np.flatnonzero(by_mask[tree.feature] & ~tree.is_leaf).tolist():
         feature = forest.features[tree.feature[node]]
-        n_levels = len(feature.levels or tree.left_categories[0, 1:])
+        n_levels = len(level_names(feature, tree))
         if n_levels > BITS_IN_A_MASK:
             raise InputError(
                 f"{feature.name!r} has more than the {BITS_IN_A_MASK} categories that getTree's "

@@ -12,8 +12,10 @@ from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.limits import check_forest_size
 from pyrf_structure.errors import InputError, check_choice, quoted
 from pyrf_structure.forest.aggregation import Aggregation, finish_outputs, winning_classes
+from pyrf_structure.forest.codes import MaybeCodes, check_codes
 from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.rows import encode_rows
+from pyrf_structure.forest.terms import Term, add_terms
 from pyrf_structure.forest.traversal import find_leaves, tree_outputs
 from pyrf_structure.forest.tree import Tree
 from pyrf_structure.forest.witness import Witness
@@ -66,6 +68,13 @@ class Forest:
     needs_transform, transform
         The trees split on what a pipeline's earlier steps make of the rows. The steps are code
         and are not saved; ``with_transform`` gives them back to a loaded forest.
+    transform_steps
+        The names of those steps, where they are known.
+    terms
+        For each variable that a formula makes, such as ``log(x)``, how to compute it.
+    maybe_codes
+        The position and the range of thresholds of each variable that may have been a category
+        in R, though the model does not say so.
     """
 
     trees: tuple[Tree, ...]
@@ -82,6 +91,9 @@ class Forest:
     options: Mapping[str, Any] = field(default_factory=dict)
     needs_transform: bool = False
     transform: Callable[[Any], Any] | None = None
+    transform_steps: tuple[str, ...] = ()
+    terms: Mapping[str, Term] = field(default_factory=dict)
+    maybe_codes: MaybeCodes = ()
     # Gives the randomForest object in R, so that cross_check can ask R itself. Never saved.
     _r_model: Callable[[], Any] | None = None
     # What can vouch for the predictions: the live model, or those that its file keeps. Never saved.
@@ -167,7 +179,23 @@ class Forest:
         return node_table(self)
 
     def to_gettree(self) -> "pd.DataFrame":
-        """The tables of R's ``getTree``, stacked, with trees counted from 1."""
+        """The tables of R's ``getTree``, stacked, with trees counted from 1.
+
+        They hold splits and one class or value a leaf. A ``DataWarning`` names whatever else the
+        forest needs in order to predict as it does, such as class proportions or cutoffs.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a node, which ``read_forest`` reads back.
+
+        Examples
+        --------
+        >>> stump = Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0, -1, -1],
+        ...              threshold=[2.5, 0, 0], value=[0, 10, 20])
+        >>> Forest(trees=[stump], features=[Feature("x")]).to_gettree()["prediction"].tolist()
+        [0.0, 10.0, 20.0]
+        """
         from pyrf_structure.forest.export import gettree_table
 
         return gettree_table(self)
@@ -194,12 +222,23 @@ def encode(forest: Forest, X: Any) -> Floats:
     if forest.transform is not None:
         X = forest.transform(X)
     elif forest.needs_transform:
+        steps = f" ({quoted(forest.transform_steps)})" if forest.transform_steps else ""
         raise InputError(
-            "These trees split on the output of preprocessing steps that the forest does not hold; "
-            "call forest.with_transform(function), such as pipeline[:-1].transform, first."
+            f"These trees split on the output of preprocessing steps{steps} that the forest does "
+            "not hold; call forest.with_transform(function) first, as with pipeline[:-1].transform."
         )
     by_name = forest.has_feature_names and not forest.needs_transform
-    return at_precision(forest, encode_rows(forest.features, X, by_name=by_name))
+    if by_name:
+        X = add_terms(forest.feature_names, forest.terms, X)
+    rows = encode_rows(
+        forest.features,
+        X,
+        by_name=by_name,
+        has_names=forest.has_feature_names,
+        source=forest.source,
+    )
+    check_codes(forest.features, forest.maybe_codes, X, rows)
+    return at_precision(forest, rows)
 
 
 def at_precision(forest: Forest, rows: Floats) -> Floats:

@@ -8,8 +8,10 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest.aggregation import Aggregation
+from pyrf_structure.forest.codes import MaybeCodes
 from pyrf_structure.forest.features import TREAT_AS_MISSING, Feature, match_labels
-from pyrf_structure.forest.forest import FitSummary, Forest, require_forest
+from pyrf_structure.forest.forest import WARNING, FitSummary, Forest, require_forest
+from pyrf_structure.forest.terms import Term
 from pyrf_structure.forest.traversal import goes_left
 from pyrf_structure.forest.tree import Tree
 
@@ -20,10 +22,24 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
     Variables, categories and classes are matched by name. Every tree goes on predicting as it
     did, with its own forest's rules for missing values and unseen categories.
 
+    Parameters
+    ----------
+    forests
+        One or more forests.
+
+    Returns
+    -------
+    Forest
+        It keeps the cutoffs and bias correction that all the forests share. If they differ in
+        their bounds or thresholds, its trees can be compared, but as a whole it does not predict.
+
     Examples
     --------
-    >>> both = merge_forests([first, second])  # doctest: +SKIP
-    >>> compare(both).matrix("combined")[: len(first), len(first) :]  # doctest: +SKIP
+    >>> from pyrf_structure import datasets, fit_forest
+    >>> X, y = datasets.load_iris()
+    >>> parts = [fit_forest(X, y, n_trees=5, seed=seed, engine="sklearn") for seed in (1, 2)]
+    >>> len(merge_forests(parts))
+    10
     """
     parts = [forests] if isinstance(forests, Forest) else list(forests)
     if not parts:
@@ -40,18 +56,22 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
     trees = [
         tree for part in parts for tree in _translate(part, first, features, not same_precision)
     ]
-    same_aggregation = len({part.aggregation for part in parts}) == 1
+    aggregation, warnings = _merge_aggregations(parts)
+    sizes = ", ".join(str(len(part)) for part in parts)
     return replace(
         first,
         trees=tuple(trees),
         features=tuple(features),
-        aggregation=first.aggregation if same_aggregation or first.is_boosted else Aggregation(),
+        aggregation=aggregation,
+        terms=_merge_terms(parts),
+        maybe_codes=_merge_maybe_codes(parts),
         precision=first.precision if same_precision else "float64",
+        has_feature_names=all(part.has_feature_names for part in parts),
         source=" + ".join(dict.fromkeys(part.source for part in parts)),
         # Summed trees from several models are no model, just as a subset of them is none.
         tree_ids=tuple(range(len(trees))) if first.is_boosted else None,
         fit_summary=FitSummary(),
-        notes=(f"Merged from forests of {', '.join(str(len(part)) for part in parts)} trees.",),
+        notes=(f"Merged from forests of {sizes} trees.", *warnings),
         options={},
         _r_model=None,
         _witnesses=(),
@@ -59,6 +79,13 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
 
 
 def _check_compatible(first: Forest, other: Forest) -> None:
+    is_named = first.has_feature_names and other.has_feature_names
+    is_reordered = first.feature_names != other.feature_names
+    if not is_named and is_reordered and set(first.feature_names) == set(other.feature_names):
+        raise InputError(
+            "The forests have their variables in different orders, and one was fitted on unnamed "
+            "columns; name them with read_forest's feature_names=."
+        )
     if odd := sorted(set(first.feature_names) ^ set(other.feature_names)):
         problem = f"variables ({quoted(odd)})"
     elif first.task != other.task or first.is_boosted != other.is_boosted:
@@ -76,11 +103,70 @@ def _check_compatible(first: Forest, other: Forest) -> None:
     raise InputError(f"The forests differ in {problem}; fit them on the same columns and target.")
 
 
+def _merge_aggregations(parts: Sequence[Forest]) -> tuple[Aggregation, tuple[str, ...]]:
+    """What the forests share, and a note on what had to go."""
+    first, every = parts[0], [part.aggregation for part in parts]
+    if first.is_boosted:
+        return first.aggregation, ()
+    kind = first.aggregation.kind if len({one.kind for one in every}) == 1 else "mean"
+    unread = [step for one in every for step in one.unread]
+    if len({one.bounds for one in every}) > 1:
+        unread.append("prediction bounds that differ among the merged forests")
+    # A threshold is on a forest's own first class.
+    firsts = [match_labels((part.classes or ())[:1], first.classes or ()).any() for part in parts]
+    if len({one.threshold for one in every}) > 1 or (first.aggregation.threshold and any(firsts)):
+        unread.append("class thresholds that differ among the merged forests")
+    merged = replace(first.aggregation, kind=kind, unread=tuple(dict.fromkeys(unread)))
+    corrections = {(one.intercept, one.slope) for one in every}
+    if len(corrections) == 1 and len({_cutoffs_by_class(part, first) for part in parts}) == 1:
+        return merged, ()
+    note = f"{WARNING}The forests' cutoffs or bias corrections differ, so the merged one has none."
+    return replace(merged, intercept=None, slope=1.0, cutoff=None, threshold=None), (note,)
+
+
+def _cutoffs_by_class(part: Forest, first: Forest) -> tuple[float, ...] | None:
+    cutoff = part.aggregation.cutoff
+    if cutoff is None:
+        return None
+    return tuple(cutoff[own] for own in match_labels(first.classes or (), part.classes or ()))
+
+
+def _merge_terms(parts: Sequence[Forest]) -> dict[str, Term]:
+    terms: dict[str, Term] = {}
+    for part in parts:
+        for name, term in part.terms.items():
+            if terms.setdefault(name, term) != term:
+                raise InputError(
+                    f"The forests compute {name!r} in different ways; fit them on the same formula "
+                    "and categories."
+                )
+    return terms
+
+
+def _merge_maybe_codes(parts: Sequence[Forest]) -> MaybeCodes:
+    names = parts[0].feature_names
+    ranges: dict[int, list[float]] = {}
+    for part in parts:
+        for index, *thresholds in part.maybe_codes:
+            ranges.setdefault(names.index(part.features[index].name), []).extend(thresholds)
+    return tuple((index, min(found), max(found)) for index, found in ranges.items())
+
+
 def _merge_feature(versions: Sequence[Feature]) -> Feature:
     first = versions[0]
     if len(set(versions)) == 1:
         return first
-    if len({(one.levels is None, one.is_date, one.zero_is_missing) for one in versions}) > 1:
+    kinds = {
+        (
+            one.levels is None,
+            one.is_date,
+            one.zero_is_missing,
+            one.missing_marker,
+            one.unplaced_levels,
+        )
+        for one in versions
+    }
+    if len(kinds) > 1:
         raise InputError(
             f"The forests read {first.name!r} as different kinds of column; "
             "fit them on the same column types."
@@ -91,6 +177,7 @@ def _merge_feature(versions: Sequence[Feature]) -> Feature:
         first,
         levels=None if first.levels is None else levels,
         fill=None,
+        position=first.position if len({one.position for one in versions}) == 1 else None,
         allows_missing=all(one.allows_missing or one.fill is not None for one in versions),
         unseen_code=None if refuses_unseen else len(levels),
     )

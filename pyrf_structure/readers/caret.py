@@ -1,27 +1,153 @@
-"""caret fits on scaled columns and dummy variables. This restates its trees on the user's table."""
+"""caret's ``train``. It fits on scaled columns and dummies; we restate that on the user's table."""
 
+import warnings
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints, number_marked
+from pyrf_structure.errors import DataWarning, InputError, quoted
 from pyrf_structure.forest import Feature, FitSummary, Forest, Tree
-from pyrf_structure.readers.r_values import RValue
+from pyrf_structure.forest.forest import WARNING
+from pyrf_structure.r.code import statements
+from pyrf_structure.r.values import RValue
+from pyrf_structure.readers import r_formulas
+from pyrf_structure.readers.r_columns import (
+    Column,
+    Columns,
+    columns_of_frame,
+    columns_of_terms,
+    combine_columns,
+)
+from pyrf_structure.readers.r_formulas import MatrixColumn
+from pyrf_structure.readers.r_wrappers import (
+    Wrapper,
+    after_steps,
+    before_step,
+    recipe_steps,
+    within_bounds,
+)
 
 _UNDOABLE = {"center", "scale", "ignore", "remove"}
 _BISECTIONS = 80
+_OWN_METHODS = ("rf", "parRF", "ranger")
+
+# The statements with which a method's functions hand on the forest's own answer, as code.as_text
+# writes them. A function with any other may change it.
+_TO_DATA_FRAME = {
+    f"if({test}, <-(newdata, as.data.frame(newdata{option})))"
+    for test in (
+        "!(is.data.frame(newdata))",
+        "||(((!(is.data.frame(newdata))), ::(dplyr, is.tbl)(newdata))",
+    )
+    for option in ("", ", stringsAsFactors=1")
+}
+_MOST_LIKELY = "{(<-(out, [(colnames(out), apply(out, 1, which.max))))"
+_HAS_LEVELS = "!(is.null($(modelFit, obsLevels)))"
+_PLAIN_PREDICT = _TO_DATA_FRAME | {
+    "predict(modelFit, newdata)",
+    "predict(modelFit, newdata, type='response')",
+    "predict(modelFit, newdata, type='class')",
+    "if(!(is.null(newdata)), predict(modelFit, newdata), predict(modelFit))",
+    "$(predict(modelFit, newdata), predictions)",
+    "<-(out, predict(modelFit, newdata))",
+    "<-(out, $(predict(modelFit, newdata), predictions))",
+    f"if({_HAS_LEVELS}, {_MOST_LIKELY})",
+    f"if(&({_HAS_LEVELS}, ==($(modelFit, treetype), 'Probability estimation')), {_MOST_LIKELY})",
+    "out",
+    "return(out)",
+    "return(predict(modelFit, newdata))",
+}
+_PLAIN_PROB = _TO_DATA_FRAME | {
+    "predict(modelFit, newdata, type='prob')",
+    "return(predict(modelFit, newdata, type='prob'))",
+    "if(!(is.null(newdata)), predict(modelFit, newdata, type='prob'), "
+    "predict(modelFit, type='prob'))",
+    "$(predict(modelFit, newdata), predictions)",
+}
 
 
-def undo_preprocessing(forest: Forest, train: RValue) -> Forest:
+def unwrap(train: RValue) -> Wrapper:
+    """Follows ``predict.train``: the formula, ``preProcess``, the method's predict, the bounds."""
+    table = combine_columns(
+        columns_of_frame(train["ptype"]),
+        columns_of_frame(train["trainingData"]),
+        columns_of_terms(train["terms"], train["xlevels"]),
+    )
+    if train["terms"]:
+        inner = dict.fromkeys(train["coefnames"].texts(), Column("number"))
+    elif train["recipe"]:
+        inner = columns_of_frame(train["recipe"]["template"])
+    else:
+        inner = table
+    # A prototype or training table knows dates, which terms do not.
+    table |= {
+        name: column
+        for name, column in columns_of_frame(train["ptype"] or train["trainingData"]).items()
+        if column.kind in ("Date", "POSIXct")
+    }
+    return Wrapper(table, inner, _training_rows(train), partial(_restate, train, table))
+
+
+def _training_rows(train: RValue) -> RValue:
+    """caret keeps the whole table, even when it fits the forest on other rows."""
+    control = train["control"]
+    is_resampled = control["sampling"] or control["indexFinal"] or train["call"]["subset"]
+    is_plain = train["method"].text() in _OWN_METHODS and not train["recipe"]["steps"]
+    return train["trainingData"] if is_plain and not is_resampled else RValue()
+
+
+def _restate(train: RValue, table: Columns, forest: Forest) -> Forest:
+    forest = _with_method(forest, train)
+    if forest.classes is None and "train.recipe" not in train.classes:  # which ignores its bounds
+        forest = within_bounds(forest, *_bounds(train))
     steps = train["preProcess"]
-    methods = {name for name, columns in steps["method"].fields.items() if columns.texts()}
-    contrasts = {value.text() for value in train["contrasts"].fields.values()}
-    has_recipe = bool(train["recipe"]["steps"].items())
-    if methods - _UNDOABLE or contrasts - {"contr.treatment"} or has_recipe:
-        return replace(forest, needs_transform=True)
-    if methods & {"center", "scale"}:
+    methods = [name for name, columns in steps["method"].fields.items() if columns.texts()]
+    methods += steps["method"].texts()  # as caret kept them before 2016, without their columns
+    unread = [name for name in methods if name not in _UNDOABLE or steps["method"].texts()]
+    unread += [
+        f"{contrast.text() or 'contrasts'} for {name}"
+        for name, contrast in train["contrasts"].fields.items()
+        if contrast.text() != "contr.treatment"
+    ]
+    unread += recipe_steps(train["recipe"])
+    if unread:
+        return after_steps(forest, unread)
+    if {"center", "scale"} & set(methods):
         forest = _unscale(forest, steps)
-    return _fold_dummies(forest, train) if contrasts else forest
+    return _with_formula(forest, train, table) if train["terms"] else forest
+
+
+def _with_method(forest: Forest, train: RValue) -> Forest:
+    method, functions = train["method"].text(), train["modelInfo"]
+    if not functions and method in _OWN_METHODS:  # users take them out to save space
+        return forest
+    if not _is_plain(functions["predict"], _PLAIN_PREDICT):
+        return before_step(forest, f"the predict function of caret's method {method}")
+    if forest.classes and functions["prob"] and not _is_plain(functions["prob"], _PLAIN_PROB):
+        note = (
+            f"{WARNING}caret's method {method!r} has a prob function of its own, which is not run; "
+            "classes are caret's, but predict_proba gives the bare forest's proportions."
+        )
+        warnings.warn(note.removeprefix(WARNING), DataWarning, stacklevel=2)
+        return replace(forest, notes=(*forest.notes, note))
+    return forest
+
+
+def _is_plain(function: RValue, known: set[str]) -> bool:
+    written = (text.replace("newdata=newdata", "newdata") for text in statements(function))
+    return all(text.replace("data=newdata", "newdata") in known for text in written)
+
+
+def _bounds(train: RValue) -> list[float]:
+    """Numbers, or for each side whether to stop at the limit that caret took from the target."""
+    bounds = train["control"]["predictionBounds"]
+    values = bounds.numbers()
+    if bounds.kind == "LGL" and (values == 1).any():
+        return np.where(values == 1, train["yLimit"].numbers(), np.nan).tolist()
+    return values.tolist() if bounds.kind in ("INT", "REAL") else [np.nan, np.nan]
 
 
 def _unscale(forest: Forest, steps: RValue) -> Forest:
@@ -52,17 +178,34 @@ def _unscaled(threshold: Floats, mean: Floats, scale: Floats) -> Floats:
     return low
 
 
-def _fold_dummies(forest: Forest, train: RValue) -> Forest:
+def _with_formula(forest: Forest, train: RValue, table: Columns) -> Forest:
+    columns = r_formulas.matrix_columns(train["terms"], table)
+    counts = Counter(column.name for column in columns)
+    if repeated := [name for name in forest.feature_names if counts[name] > 1]:
+        raise InputError(
+            f"caret's formula gives several variables the name {quoted(repeated)}, as when a "
+            "factor's name and level spell another column's; rename those columns and refit."
+        )
+    dummies = {column.name: column for column in columns if column.factor is not None}
+    made = {column.name: column.term for column in columns}
+    if dummies.keys() & set(forest.feature_names):
+        forest = _fold_dummies(forest, dummies)
+        made |= {str(dummy.factor): dummy.term[1] for dummy in dummies.values()}
+    return replace(forest, terms=r_formulas.terms_for(forest.feature_names, made))
+
+
+def _fold_dummies(forest: Forest, dummies: dict[str, MatrixColumn]) -> Forest:
     """A split on the dummy ``colorred`` becomes a split of ``color`` into red and the rest."""
-    dummies = {}
-    for name in train["contrasts"].fields:
-        levels = tuple(train["xlevels"][name].texts()) or ("FALSE", "TRUE")
-        factor = Feature(name, levels, allows_missing=False)
-        for code, level in enumerate(levels):
-            dummies[f"{name}{level}"] = dummies[f"`{name}`{level}"] = (factor, code)
-    origins = [dummies.get(feature.name, (feature, -1)) for feature in forest.features]
+    origins = []
+    for feature in forest.features:
+        if dummy := dummies.get(feature.name):
+            levels, code = dummy.term[2:]
+            origins.append((Feature(str(dummy.factor), levels, allows_missing=False), code))
+        else:
+            origins.append((feature, -1))
     features = list(dict.fromkeys(feature for feature, _ in origins))
-    numbers = np.array([*(features.index(feature) for feature, _ in origins), -1])
+    position = {feature: index for index, feature in enumerate(features)}
+    numbers = np.array([*(position[feature] for feature, _ in origins), -1])
     codes = np.array([*(code for _, code in origins), -1])
     note = "Splits on caret's dummy variables were turned into splits on the factors behind them."
     return replace(
@@ -71,6 +214,7 @@ def _fold_dummies(forest: Forest, train: RValue) -> Forest:
         features=tuple(features),
         fit_summary=FitSummary(forest.fit_summary.oob_error),
         notes=(*forest.notes, note),
+        maybe_codes=(),
         _r_model=None,
     )
 
@@ -78,8 +222,9 @@ def _fold_dummies(forest: Forest, train: RValue) -> Forest:
 def _fold_tree(tree: Tree, numbers: Ints, codes: Ints) -> Tree:
     code = codes[tree.feature]
     is_dummy = code >= 0
+    dummy_values = code[is_dummy, None] == np.arange(codes.max() + 2)
     return tree.replace(
         feature=numbers[tree.feature],
         category_row=number_marked(is_dummy),
-        left_categories=code[is_dummy, None] != np.arange(codes.max() + 2),
+        left_categories=dummy_values <= tree.threshold[is_dummy, None],
     )

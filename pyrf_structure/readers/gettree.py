@@ -11,6 +11,7 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.limits import check_forest_size
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest import Aggregation, Feature, Forest, Tree
+from pyrf_structure.forest.codes import find_maybe_codes
 from pyrf_structure.forest.export import GETTREE_COLUMNS, LEAF, REGRESSION_SPLIT
 from pyrf_structure.forest.features import as_numbers, label_of, match_labels
 from pyrf_structure.readers.factors import Factors, find_factors, leaf_values
@@ -65,10 +66,11 @@ def read_frame(frame: pd.DataFrame, hints: Hints) -> Forest:
     table = np.column_stack([*children, variables, points, status, predictions])
     nodes_by_tree = frame.groupby(pd.factorize(frame["tree"])[0]).indices.values()
     unnamed = "The table names no variables, so any after the last one used are not counted."
+    trees = tuple(read_tree(table[nodes], factors, len(classes or ())) for nodes in nodes_by_tree)
+    unstated = [index for index, feature in enumerate(features) if feature.levels is None]
     return Forest(
-        trees=tuple(
-            read_tree(table[nodes], factors, len(classes or ())) for nodes in nodes_by_tree
-        ),
+        trees=trees,
+        maybe_codes=find_maybe_codes(trees, unstated),
         features=tuple(features),
         classes=None if classes is None else tuple(classes),
         aggregation=Aggregation("mean" if classes is None else "vote"),

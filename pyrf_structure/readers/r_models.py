@@ -1,72 +1,127 @@
 """R's models, live or in files, bare or inside caret, parsnip and workflows."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.errors import DataWarning, InputError, quoted
 from pyrf_structure.forest import Forest
+from pyrf_structure.forest.forest import WARNING
+from pyrf_structure.forest.witness import Witness
 from pyrf_structure.r import objects
-from pyrf_structure.readers import caret, random_forest, ranger
+from pyrf_structure.r.values import RValue, parse
+from pyrf_structure.readers import caret, random_forest, ranger, tidymodels
 from pyrf_structure.readers.hints import Hints
-from pyrf_structure.readers.r_values import RValue, parse
+from pyrf_structure.readers.r_live_witness import LiveWitness
+from pyrf_structure.readers.r_other_objects import describe_other
+from pyrf_structure.readers.r_training_witness import TrainingWitness
+from pyrf_structure.readers.r_wrappers import Wrapper
 
-_WAY_IN = {"train": ("finalModel",), "model_fit": ("fit",), "workflow": ("fit", "fit", "fit")}
-_MODELS = {"randomForest", "ranger", *_WAY_IN}
+# Each wrapper's class, the way to the forest inside it, and its reader.
+_WRAPPERS: dict[str, tuple[tuple[str, ...], Callable[[RValue], Wrapper]]] = {
+    "train": (("finalModel",), caret.unwrap),
+    "model_fit": (("fit",), tidymodels.unwrap_fit),
+    "workflow": (("fit", "fit", "fit"), tidymodels.unwrap_workflow),
+}
+_FORESTS = {"randomForest", "ranger"}
+_MODELS = {*_FORESTS, *_WRAPPERS}
+_PLAIN_CLASSES = {*_MODELS, "randomForest.formula", "train.recipe"}
 
 
 def read_live(model: Any, hints: Hints) -> Forest:
-    return _read(parse(objects.serialize(model)), hints, lambda: model, is_live=True)
+    outer, _ = parse(objects.serialize(model), "The R object")
+    if not outer.classes and outer["forest"]:
+        raise InputError(
+            "The R forest has lost its class; fit it with rpy2's NumPy and pandas converters off, "
+            "since they strip it."
+        )
+    return _read(outer, "The R object is", hints, lambda: model, is_live=True)
 
 
 def read_file(path: Path, hints: Hints, variable: str | None) -> Forest:
     data = path.read_bytes()
-    saved = parse(data)
-    if saved.kind != "LIST":  # which is what save() writes
-        return _read(saved, hints, lambda: objects.restore(data, None))
-    models = [name for name, value in saved.fields.items() if _MODELS & set(value.classes)]
+    saved, is_workspace = parse(data, path)
+    if not is_workspace:
+        return _read(saved, f"{path} holds", hints, lambda: objects.restore(data, None))
+    name = _choose_variable(path, saved, variable)
+    return _read(saved[name], f"{name!r} in {path} is", hints, lambda: objects.restore(data, name))
+
+
+def _choose_variable(path: Path, workspace: RValue, variable: str | None) -> str:
+    names = list(workspace.fields)
+    models = [name for name in names if _MODELS & set(workspace[name].classes)]
+    if variable in names:
+        return variable
+    if variable is None and len(models or names) == 1:
+        return (models or names)[0]
     if not models:
         raise InputError(
-            f"{path} holds {quoted(saved.fields)} but no randomForest or ranger model; save one."
+            f"{path} holds {quoted(names) or 'nothing'} but no randomForest or ranger model; "
+            "save one."
         )
-    if variable not in models and (variable is not None or len(models) > 1):
-        raise InputError(
-            f"{path} holds the models {quoted(models)}; choose one with variable= (--variable)."
-        )
-    name = variable or models[0]
-    return _read(saved[name], hints, lambda: objects.restore(data, name))
+    raise InputError(
+        f"{path} holds the models {quoted(models)}; choose one with variable= (--variable)."
+    )
 
 
-def _read(outer: RValue, hints: Hints, in_r: Callable[[], Any], is_live: bool = False) -> Forest:
-    path = next((_WAY_IN[name] for name in outer.classes if name in _WAY_IN), ())
+def _read(
+    outer: RValue, subject: str, hints: Hints, in_r: Callable[[], Any], is_live: bool = False
+) -> Forest:
+    path, unwrap = next(
+        (_WRAPPERS[name] for name in outer.classes if name in _WRAPPERS), ((), None)
+    )
+    model = _forest_inside(outer, path, subject)
+    wrapper = unwrap(outer) if unwrap else Wrapper()
+    if "randomForest" in model.classes:
+        live = objects.descend(in_r(), path) if is_live else None
+        bare = random_forest.read(model, hints, wrapper.inner, live)
+        bare = replace(bare, _r_model=lambda: objects.descend(in_r(), path))
+        out_of_bag, table = random_forest.out_of_bag(model), random_forest.columns(model)
+    else:
+        bare = ranger.read(model, hints, wrapper.inner)
+        out_of_bag, table = ranger.out_of_bag(model), {}
+    forest = _noting_subclasses(wrapper.restate(bare), [outer, model])
+    witnesses: list[Witness] = []
+    if is_live:
+        witnesses.append(LiveWitness(in_r(), forest, wrapper.table if unwrap else table))
+    if out_of_bag is not None:
+        witnesses.append(TrainingWitness(out_of_bag, forest, wrapper.training_rows, hints))
+    return replace(forest, _witnesses=tuple(witnesses))
+
+
+def _forest_inside(outer: RValue, path: tuple[str, ...], subject: str) -> RValue:
     model = outer
     for name in path:
         model = model[name]
-    if path and not model:
-        raise InputError(f"The R {outer.classes[0]} object is not fitted; fit it first.")
-    levels = _levels_kept_by(outer) | dict(hints.levels)
-    if "randomForest" in model.classes:
-        live = objects.descend(in_r(), path) if is_live else None
-        forest = random_forest.read(model, replace(hints, levels=levels), live)
-        forest = replace(forest, _r_model=lambda: objects.descend(in_r(), path))
-    elif "ranger" in model.classes:
-        forest = ranger.read(model, replace(hints, levels=levels))
-    else:
-        raise InputError(
-            f"The R object is of class {quoted(model.classes or ['none'])}; give a randomForest or "
-            "ranger model. Through rpy2, fit it with the NumPy and pandas converters off, "
-            "since they strip the class."
-        )
-    if "train" in outer.classes:
-        return caret.undo_preprocessing(forest, outer)
-    has_steps = outer["pre"]["actions"]["recipe"]["recipe"]["steps"].items()
-    return replace(forest, needs_transform=True) if has_steps else forest
+    if _FORESTS & set(model.classes):
+        return model
+    if not path:
+        raise InputError(f"{subject} {describe_other(outer, _MODELS)}.")
+    wrapper = next(name for name in outer.classes if name in _WRAPPERS)
+    if not model or "try-error" in model.classes:
+        raise InputError(f"The R {wrapper} object is not fitted; fit it first.")
+    raise InputError(
+        f"{subject} a {wrapper} around a model of class {quoted(model.classes or ['none'])}; "
+        "fit it with randomForest or ranger."
+    )
 
 
-def _levels_kept_by(wrapper: RValue) -> dict[str, tuple[str, ...]]:
-    """Wrappers keep the factor levels that the models inside them lose."""
-    found = {name: value.texts() for name, value in wrapper["preproc"]["xlevels"].fields.items()}
-    for frame in (wrapper["trainingData"], wrapper["pre"]["mold"]["predictors"]):
-        found |= {name: value.attribute("levels").texts() for name, value in frame.fields.items()}
-    return {name: tuple(levels) for name, levels in found.items() if levels}
+def _noting_subclasses(forest: Forest, layers: list[RValue]) -> Forest:
+    """A class before the known ones, such as quantregForest, may have a predict of its own."""
+    leading = dict.fromkeys(layer.classes[0] for layer in layers)
+    # parsnip marks a fit with its engine's class, and butcher marks what it has slimmed.
+    unknown = [
+        name
+        for name in leading
+        if name not in _PLAIN_CLASSES and not name.startswith(("_", "butchered_"))
+    ]
+    if not unknown:
+        return forest
+    doubt = (
+        f"The model has the class {quoted(unknown)}, whose own predict, if it has one, is not run; "
+        f"predictions here are those of a plain {forest.source}."
+    )
+    warnings.warn(doubt, DataWarning, stacklevel=2)
+    return replace(forest, notes=(*forest.notes, WARNING + doubt))

@@ -8,50 +8,96 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest
+from pyrf_structure.forest.codes import find_maybe_codes
 from pyrf_structure.r.random_forest import tree_tables
+from pyrf_structure.r.values import RValue
+from pyrf_structure.readers import r_formulas
 from pyrf_structure.readers.factors import find_factors
 from pyrf_structure.readers.gettree import read_tree
 from pyrf_structure.readers.hints import Hints
-from pyrf_structure.readers.r_values import RValue
+from pyrf_structure.readers.r_columns import (
+    Column,
+    Columns,
+    columns_of_terms,
+    combine_columns,
+    levels_by_own_name,
+    levels_to_use,
+)
+from pyrf_structure.readers.r_training_witness import OutOfBag
 
 
-def read(model: RValue, hints: Hints, live: Any = None) -> Forest:
-    """With the ``live`` R object, trees come from ``getTree``; without, from the saved arrays."""
+def read(model: RValue, hints: Hints, stated: Columns, live: Any = None) -> Forest:
+    """With the ``live`` R object, trees come from ``getTree``; without, from the saved arrays.
+
+    ``stated`` is what a wrapper says of the columns.
+    """
     if model["type"].text() == "unsupervised":
         raise InputError("The randomForest is unsupervised; fit it with a target y.")
     if not model["forest"]:
         raise InputError("The randomForest kept no forest; fit it with keep.forest=TRUE.")
     own_names = model["importance"].dimension_names(0)
-    features = _features(model, own_names, hints)
+    stated = combine_columns(columns(model), stated)
+    features = _features(model, own_names, hints, stated)
     factors = find_factors(features, model["forest"]["ncat"].numbers() > 1)
     classes = tuple(model["classes"].texts()) or None
     tables = _saved_tables(model["forest"]) if live is None else tree_tables(live)
+    trees = tuple(read_tree(table, factors, len(classes or ())) for table in tables)
+    # Fitted on a data frame, it codes text and keeps no trace of that. A matrix holds no text.
+    is_from_frame = bool(model["forest"]["xlevels"].attribute("names"))
+    unstated = [
+        index
+        for index, feature in enumerate(features)
+        if is_from_frame and feature.levels is None and feature.name not in stated
+    ]
+    made = r_formulas.frame_terms(model["terms"], stated)
     return Forest(
-        trees=tuple(read_tree(table, factors, len(classes or ())) for table in tables),
+        trees=trees,
+        terms=r_formulas.terms_for([name for name in own_names if name in made], made),
+        maybe_codes=find_maybe_codes(trees, unstated),
         features=features,
         classes=classes,
         aggregation=_aggregation(model, classes is not None),
         has_feature_names=own_names != [str(k + 1) for k in range(len(own_names))],
-        target_name=next(iter(_column_types(model)), None),
+        target_name=next(iter(columns(model)), None),
         source="randomForest",
         fit_summary=_summary(model),
     )
 
 
-def _column_types(model: RValue) -> dict[str, str]:
-    """What a formula saw, target first."""
-    return model["terms"].attribute("dataClasses").named_texts()
+def columns(model: RValue) -> dict[str, Column]:
+    """What a formula saw, target first. It keeps the kinds of column, but not their levels."""
+    return columns_of_terms(model["terms"], RValue())
 
 
-def _features(model: RValue, own_names: list[str], hints: Hints) -> tuple[Feature, ...]:
-    types, features = _column_types(model), []
+def out_of_bag(model: RValue) -> OutOfBag | None:
+    """None where R has reworked the predictions, as ``combine`` and ``corr.bias`` do."""
+    if model["coefs"] or not (model["err.rate"] or model["mse"]) or not model["predicted"]:
+        return None
+    n_trees = model["oob.times"].numbers()
+    outputs = model["predicted"].numbers()[:, None]
+    if model["votes"]:
+        votes = model["votes"].numbers()
+        with np.errstate(invalid="ignore"):
+            outputs = votes / votes.sum(axis=1, keepdims=True)
+    return OutOfBag(
+        outputs=np.where(n_trees[:, None] > 0, outputs, np.nan),
+        n_trees=n_trees,
+        is_in_bag=model["inbag"].numbers().T > 0 if model["inbag"] else None,
+        target=model["y"].numbers().ravel() - bool(model["votes"]),
+    )
+
+
+def _features(
+    model: RValue, own_names: list[str], hints: Hints, stated: Columns
+) -> tuple[Feature, ...]:
+    given = levels_by_own_name(hints, own_names)
     kept_levels = model["forest"]["xlevels"].items()
-    for name, kept in zip(hints.names_for(own_names), kept_levels, strict=True):
-        levels = tuple(kept.texts()) or hints.levels.get(name)
-        if levels is None and types.get(name) in ("ordered", "character"):
-            levels = ()  # a formula keeps the kind of column, but not its levels
-        features.append(Feature(name, levels, allows_missing=False))
-    return tuple(features)
+    return tuple(
+        Feature(
+            name, tuple(kept.texts()) or levels_to_use(name, stated, given), allows_missing=False
+        )
+        for name, kept in zip(own_names, kept_levels, strict=True)
+    )
 
 
 def _saved_tables(forest: RValue) -> Iterator[Floats]:

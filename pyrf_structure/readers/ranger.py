@@ -8,12 +8,25 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest, Tree
+from pyrf_structure.forest.codes import find_maybe_codes
+from pyrf_structure.forest.terms import Term
+from pyrf_structure.r.code import as_text, split_call
+from pyrf_structure.r.values import RValue
+from pyrf_structure.readers import r_formulas
 from pyrf_structure.readers.factors import Factors, find_factors, leaf_values
 from pyrf_structure.readers.hints import Hints
-from pyrf_structure.readers.r_values import RValue
+from pyrf_structure.readers.r_columns import (
+    Columns,
+    levels_by_own_name,
+    levels_to_use,
+)
+from pyrf_structure.readers.r_training_witness import OutOfBag
+
+_CORRECTED_IMPURITY = ("impurity_corrected", "impurity_unbiased")
 
 
-def read(model: RValue, hints: Hints) -> Forest:
+def read(model: RValue, hints: Hints, stated: Columns) -> Forest:
+    """``stated`` is what a wrapper says of the columns."""
     saved, kind = model["forest"], model["treetype"].text()
     if kind == "Survival":
         raise InputError("Survival forests are not supported; give classification or regression.")
@@ -22,31 +35,87 @@ def read(model: RValue, hints: Hints) -> Forest:
     if saved["dependent.varID"]:
         raise InputError("The model is from a ranger before 0.12; fit it with a later one.")
     by_mask = saved["is.ordered"].numbers() == 0
-    features = _features(saved, by_mask, hints)
+    features = _features(saved, by_mask, hints, stated)
     codes = None if kind == "Regression" else np.sort(saved["class.values"].numbers())
+    trees = tuple(_trees(saved, find_factors(features, by_mask), codes))
+    # Older versions keep no trace of a factor, unless they put its levels in order.
+    unstated = [
+        index
+        for index, feature in enumerate(features)
+        if not saved["covariate.levels"] and feature.levels is None and feature.name not in stated
+    ]
+    splits_halfway = model["splitrule"].text() != "extratrees"
     return Forest(
-        trees=tuple(_trees(saved, find_factors(features, by_mask), codes)),
+        trees=trees,
+        terms=_formula_terms(model, [feature.name for feature in features]),
+        maybe_codes=find_maybe_codes(trees, unstated, splits_halfway=splits_halfway),
         features=features,
         classes=None if codes is None else _classes(saved, codes),
         aggregation=Aggregation("vote" if kind == "Classification" else "mean"),
-        target_name=model["dependent.variable.name"].text(),
+        target_name=_target_name(model),
         source="ranger",
         fit_summary=_summary(model),
     )
 
 
-def _features(saved: RValue, by_mask: Any, hints: Hints) -> tuple[Feature, ...]:
-    names = hints.names_for(saved["independent.variable.names"].texts())
-    kept = [tuple(levels.texts()) for levels in saved["covariate.levels"].items()]
-    routes_missing = len(saved["child.nodeIDs"].items()[0].items()) > 2
-    return tuple(
-        Feature(
-            name,
-            levels or hints.levels.get(name, () if masked else None),
-            allows_missing=routes_missing and not masked,
-        )
-        for name, levels, masked in zip(names, kept or [()] * len(names), by_mask, strict=True)
+def out_of_bag(model: RValue) -> OutOfBag | None:
+    """None where there are no predictions, or where they come from permuted variables."""
+    outputs, saved = model["predictions"].numbers(), model["forest"]
+    if not outputs.size or model["importance.mode"].text() in _CORRECTED_IMPURITY:
+        return None
+    kind, codes = model["treetype"].text(), saved["class.values"].numbers()
+    if kind == "Classification":
+        outputs = np.where(np.isnan(outputs)[:, None], np.nan, outputs[:, None] == np.sort(codes))
+    elif kind == "Regression":
+        outputs = outputs[:, None]
+    elif not saved["levels"]:  # in order of first sight, unless the target was a factor
+        outputs = outputs[:, np.argsort(codes)]
+    counts = [tree.numbers() for tree in model["inbag.counts"].items()]
+    return OutOfBag(
+        outputs=outputs,
+        is_winner_only=kind == "Classification",
+        is_in_bag=np.array(counts) > 0 if counts else None,
+        error=model["prediction.error"].numbers().item(),
     )
+
+
+def _features(saved: RValue, by_mask: Any, hints: Hints, stated: Columns) -> tuple[Feature, ...]:
+    names = saved["independent.variable.names"].texts()
+    given = levels_by_own_name(hints, names)
+    kept = saved["covariate.levels"].items() or [RValue()] * len(names)
+    routes_missing = len(saved["child.nodeIDs"].items()[0].items()) > 2
+    features = []
+    for name, own, masked in zip(names, kept, by_mask, strict=True):
+        levels = tuple(own.texts()) or levels_to_use(name, stated, given)
+        with_gaps = own.texts_with_gaps()
+        features.append(
+            Feature(
+                name,
+                () if levels is None and masked else levels,
+                fill=float(with_gaps.index(None)) if None in with_gaps else None,  # from addNA
+                allows_missing=routes_missing and not masked,
+            )
+        )
+    return tuple(features)
+
+
+def _formula_terms(model: RValue, names: list[str]) -> dict[str, Term]:
+    """The only terms that ranger's formulas allow are products of numbers, named like ``a:b``."""
+    arguments = model["call"].fields
+    if "x" in arguments or any(name.startswith("dep") for name in arguments):
+        return {}
+    return {name: r_formulas.product_of(name.split(":")) for name in names if ":" in name}
+
+
+def _target_name(model: RValue) -> str | None:
+    """ranger calls the target of ``log(y) ~ .`` y, though the column y is on another scale."""
+    for _, argument in model["call"].cells()[1:]:
+        parts = [part for _, part in argument.cells()]
+        if len(parts) == 3 and parts[0].symbol() == "~" and parts[1].kind == "LANG":
+            function, _ = split_call(parts[1])
+            if function not in ("factor", "as.factor"):
+                return as_text(parts[1])
+    return model["dependent.variable.name"].text()
 
 
 def _classes(saved: RValue, codes: Floats) -> tuple[Any, ...]:

@@ -25,6 +25,8 @@ def find_table(
         notes.append(f"Skipped {n_empty} empty row{'s' * (n_empty > 1)}.")
     width = Counter(len(line.cells) for line in reversed(filled)).most_common(1)[0][0]
     start = _skip_title(filled, width)
+    if header is not None:
+        start = _keep_first_line(filled, start, width, header, missing)
     if start:
         notes.append(f"Skipped the title above line {filled[start].number}: {_text(filled[0])}.")
     first, *rest = filled[start:]
@@ -59,6 +61,37 @@ def _skip_title(lines: list[Line], width: int) -> int:
         return 2 * count <= usual and (len(cells) < width or is_text)
 
     return next(k for k, count in enumerate(counts) if not is_title(lines[k].cells, count))
+
+
+def _keep_first_line(
+    lines: list[Line], start: int, width: int, header: bool, missing: Collection[str]
+) -> int:
+    """Where the table starts, when the user has said what its first line is.
+
+    A line with many empty cells looks like a title. It is one only if it cannot be that line.
+    """
+    below = [line.cells for line in lines[start:][:_ROWS_TO_JUDGE_BY] if len(line.cells) == width]
+    if not start or not below:
+        return start
+    cells = pd.DataFrame(below, dtype=object)
+    if header and _starts_with_names(cells, missing):
+        return start
+    numbers = [k for k, column in cells.items() if column.str.fullmatch(NUMBER_LIKE).mean() > 0.5]
+    for place, line in enumerate(lines[:start]):
+        is_set_apart = lines[place + 1].number > line.number + 1
+        if len(line.cells) < width or is_set_apart:
+            continue
+        above_numbers = [line.cells[k] for k in numbers if line.cells[k] not in missing]
+        if header or all(map(NUMBER_LIKE.fullmatch, above_numbers)):
+            return place
+    return start
+
+
+def _starts_with_names(cells: pd.DataFrame, missing: Collection[str]) -> bool:
+    try:
+        return _has_header(cells, missing)
+    except InputError:  # it could be names or data, and the user has said that there are names
+        return True
 
 
 def _fit(line: Line, width: int) -> list[str]:

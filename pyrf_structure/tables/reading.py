@@ -1,15 +1,18 @@
 """``read_table``."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from pyrf_structure._support.files import PathLike
-from pyrf_structure.errors import InputError, PyrfError, check_columns
+from pyrf_structure.errors import DataWarning, InputError, PyrfError, check_columns
+from pyrf_structure.r.values import R_SUFFIXES
 from pyrf_structure.tables.cells import read_delimited, read_sheet
 from pyrf_structure.tables.columns import MISSING, Notation, type_columns
 from pyrf_structure.tables.layout import find_table
+from pyrf_structure.tables.r_frames import read_r_table
 
 _EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -31,36 +34,53 @@ def read_table(
     categorical: str | Iterable[str] = (),
     drop: Drop = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel or Parquet file; ``attrs["notes"]`` says what was skipped.
+    """Read a CSV, TSV, Excel or Parquet file, or a data frame that R saved.
 
     Parameters
     ----------
-    separator, decimal, thousands, date_format, header
+    path
+        The file. Its suffix tells its kind; any unknown one is taken for delimited text.
+    separator, decimal, thousands, date_format
         Found from the file unless it is ambiguous, as 1,234 and 01/02/2024 are; then the error
         asks for them. A date format is like ``"%d/%m/%Y"``.
+    encoding
+        Of a text file.
+    header
+        Whether the table's first line holds the names; by default found from the file.
     sheet
-        The name of an Excel sheet; by default the first.
+        The name of an Excel sheet, by default the first; or of a variable in an ``.RData`` file.
     missing
         Marks for a missing value beyond the usual ones: blank, NA, N/A, NaN, NULL, ? and a dot.
     categorical, drop
         Columns to read as categories whatever they hold, and columns to leave out. ``drop`` may
         also be a function of a column's name, true for those to leave out.
 
+    Returns
+    -------
+    pandas.DataFrame
+        Its ``attrs["notes"]`` says what was skipped.
+
     Examples
     --------
-    >>> table = read_table("houses.csv", encoding="cp1252", missing="-999")  # doctest: +SKIP
+    >>> from importlib.resources import files
+    >>> read_table(files("pyrf_structure_data") / "iris.csv", drop="Species").shape
+    (150, 4)
     """
     path, notes = Path(path), list[str]()
     if not path.is_file():
         raise InputError(f"There is no file {path}; check the path.")
     own_marks = list(map(str, [missing] if isinstance(missing, str | float | int) else missing))
     marks = {*MISSING, *own_marks}
-    suffix = path.suffix.lower()
+    suffix = (path.suffix or path.name).lower()  # R names a workspace just ".RData"
+    _check_header(header, path, has_own_names=suffix in (*_PARQUET, *R_SUFFIXES))
     try:
         if suffix in _PARQUET:
             return _with_choices(
                 _without(pd.read_parquet(path), own_marks), categorical, drop, notes
             )
+        if suffix in R_SUFFIXES:
+            table = read_r_table(path, sheet, notes)
+            return _with_choices(_without(table, own_marks), categorical, drop, notes)
         if suffix in _EXCEL:
             lines, separator = read_sheet(path, sheet, notes), ""
         else:
@@ -80,6 +100,18 @@ def read_table(
     return table
 
 
+def _check_header(header: object, path: Path, *, has_own_names: bool) -> None:
+    if header is None or header:
+        return
+    if has_own_names:
+        doubt = f"{path} keeps its column names apart from its rows, so header=False has no effect."
+    elif type(header) is int:
+        doubt = "header=0 means no header here, unlike in pandas; give header=True or False."
+    else:
+        return
+    warnings.warn(doubt, DataWarning, stacklevel=3)
+
+
 def _without(table: pd.DataFrame, marks: list[str]) -> pd.DataFrame:
     """Blank the user's marks in typed columns, where -999 may have been written -999.0."""
     numbers = pd.to_numeric(pd.Series(marks, dtype=object), errors="coerce").dropna().tolist()
@@ -87,6 +119,8 @@ def _without(table: pd.DataFrame, marks: list[str]) -> pd.DataFrame:
         is_mark = column.isin({"O": marks, "b": [], "M": []}.get(column.dtype.kind, numbers))
         if is_mark.any():
             table[name] = column.mask(is_mark)
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                table[name] = table[name].cat.remove_categories(column[is_mark].unique().tolist())
     return table
 
 

@@ -1,25 +1,18 @@
-"""R's saved objects, parsed by rdata and converted only as far as they are looked at.
+"""R's saved objects, converted only as far as they are looked at.
 
 rdata's own conversion fails on the calls, formulas and functions that ordinary models hold.
 """
 
-import sys
-import warnings
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_DEEPEST_NESTING = 100_000  # rdata recurses once for each term of a formula
-# The functions inside caret's and parsnip's models lead to these, each stored like a known kind.
-_STORED_LIKE = {
-    24: 9,  # a raw vector, like a string
-    248: 249,  # a package, like a namespace
-    250: 253,  # the base namespace, like the global environment
-    252: 253,  # an unbound value, likewise
-}
+from pyrf_structure.errors import InputError
+
+R_SUFFIXES = (".rds", ".rdata", ".rda")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,27 +34,41 @@ class RValue:
 
     @cached_property
     def fields(self) -> dict[str, "RValue"]:
-        """The elements of a named list, or of a pairlist."""
+        """The elements of a named list, or the named ones of a pairlist or call."""
         if self.kind == "VEC":
             return dict(zip(self.attribute("names").texts(), self.items(), strict=False))
-        found, cell = {}, self
-        while cell.kind == "LIST":
-            head, rest = map(self._wrap, cell._parsed.value)
-            found[self._decode(self._wrap(cell._parsed.tag)._parsed.value)] = head
-            cell = rest
-        return found
+        return {name: value for name, value in self.cells() if name is not None}
 
     @property
     def classes(self) -> list[str]:
         return self.attribute("class").texts()
 
     def attribute(self, name: str) -> "RValue":
-        return self._wrap(self._parsed.attributes)[name] if self else RValue()
+        return RValue() if self._parsed is None else self._wrap(self._parsed.attributes)[name]
 
     def items(self) -> list["RValue"]:
         return list(map(self._wrap, self._parsed.value)) if self.kind == "VEC" else []
 
+    def cells(self) -> list[tuple[str | None, "RValue"]]:
+        """The names and elements of a pairlist, or of a call, whose first is the function."""
+        found, cell = [], self
+        while cell.kind in ("LIST", "LANG"):
+            head, rest = map(self._wrap, cell._parsed.value)
+            found.append((self._wrap(cell._parsed.tag).symbol(), head))
+            cell = rest
+        return found
+
+    def symbol(self) -> str | None:
+        return self._decode(self._parsed.value) if self.kind == "SYM" else None
+
+    def body(self) -> "RValue":
+        """A function's body, as an expression even if it was compiled."""
+        return self._wrap(self._parsed.value[1]) if self.kind == "CLO" else RValue()
+
     def texts(self) -> list[str]:
+        return ["NA" if text is None else text for text in self.texts_with_gaps()]
+
+    def texts_with_gaps(self) -> list[str | None]:
         return list(map(self._decode, self._parsed.value)) if self.kind == "STR" else []
 
     def text(self) -> str | None:
@@ -87,33 +94,29 @@ class RValue:
             parsed = parsed.referenced_object
         return RValue(parsed, self._encoding)
 
-    def _decode(self, parsed: Any) -> str:
+    def _decode(self, parsed: Any) -> str | None:
         from rdata.conversion import convert_char
 
         text = convert_char(parsed, default_encoding=self._encoding)
-        return "NA" if text is None else str(text)
+        return None if text is None else str(text)
 
 
-@cache
-def _parser() -> Any:
-    """rdata's parser, taught to step over the kinds of object that it stops at."""
-    from rdata.parser import _parser
+def parse(data: bytes, name: object) -> tuple[RValue, bool]:
+    """What a file holds, and whether that is a workspace, whose ``fields`` are its variables."""
+    from pyrf_structure.r.parsing import parse_bytes
 
-    read_flags = _parser.parse_r_object_info
-    _parser.parse_r_object_info = lambda flags: read_flags(
-        flags & ~0xFF | _STORED_LIKE.get(flags & 0xFF, flags & 0xFF)
-    )
-    return _parser
-
-
-def parse(data: bytes) -> RValue:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _DEEPEST_NESTING))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about the file's extension, which it is not given
-            parsed = _parser().parse_data(data)
-    finally:
-        sys.setrecursionlimit(limit)
+        parsed, is_workspace = parse_bytes(data)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # bad bytes can fail anywhere in a decompressor or the parser
+        reason = " ".join(f"{type(error).__name__} {error}".split())[:100]
+        raise InputError(f"{name} is cut short or damaged ({reason}); save it again.") from error
+    if parsed is None:
+        raise InputError(
+            f"{name} is empty or was not written by R's saveRDS or save; check the file's suffix."
+        )
     encoding = parsed.extra.encoding
-    return RValue(parsed.object, "utf-8" if encoding in (None, "ANSI_X3.4-1968") else encoding)
+    if encoding in (None, "ANSI_X3.4-1968"):
+        encoding = "utf-8"
+    return RValue(parsed.object, encoding), is_workspace

@@ -1,0 +1,219 @@
+"""Holding a forest to the out-of-bag predictions that R's models keep from training.
+
+With the in-bag counts, they are reproduced exactly. Without, each must still be what some of the
+trees could give together.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest.features import match_labels
+from pyrf_structure.forest.forest import encode
+from pyrf_structure.forest.traversal import find_leaves, goes_left, tree_outputs
+from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
+from pyrf_structure.r.values import RValue
+from pyrf_structure.readers.hints import Hints
+from pyrf_structure.tables.r_frames import as_table
+
+_AGAINST = "the out-of-bag predictions that the R model keeps"
+_ROUNDING = 1e-9
+_LOST_IN_A_FILE = 1e-13  # R writes 15 digits
+_SHARE_OF_EDITED_ROWS = 0.05
+_FEWEST_SPLITS_AS_PROOF, _MOST_SPLITS_AS_PROOF = 10, 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfBag:
+    """What a model keeps of its training rows, in their order.
+
+    Attributes
+    ----------
+    outputs
+        Shape (n_rows, n_outputs): the mean over the trees that did not see a row; else NaN.
+    is_winner_only
+        ``outputs`` only marks the class with most votes.
+    n_trees
+        How many trees did not see each row.
+    is_in_bag
+        Shape (n_trees, n_rows).
+    target, error
+        The values or class positions that it was fitted to, or else its error on them.
+    """
+
+    outputs: Floats
+    is_winner_only: bool = False
+    n_trees: Floats | None = None
+    is_in_bag: Bools | None = None
+    target: Floats | None = None
+    error: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingWitness:
+    """``as_read`` has R's names, which ``kept_rows``, a wrapper's training table, goes by."""
+
+    kept: OutOfBag
+    as_read: Forest
+    kept_rows: RValue
+    hints: Hints
+
+    def __call__(self, forest: Forest, X: Any, y: Any, seed: int) -> ModelCheck:
+        if (rows := self._own_rows()) is not None:
+            return self._check(forest, rows, seed)
+        try:
+            rows = None if X is None else encode(forest, X)
+        except InputError:
+            rows = None
+        if rows is None or len(rows) != len(self.kept.outputs):
+            return _unchecked("The model does not keep its training rows, and they were not given.")
+        has_target = y is not None and self._is_training_target(forest, y)
+        if not has_target and self.kept.is_in_bag is None:
+            return _unchecked("Nothing shows that the rows are the training rows, in their order.")
+        check = self._check(forest, rows, seed)
+        if not check.n_different:
+            return check
+        # The user's rows may differ from R's, so a difference counts only on proof that they don't.
+        is_widespread = check.n_different > _SHARE_OF_EDITED_ROWS * check.n_rows
+        if is_widespread and has_target and self._explain_the_splits(forest, rows):
+            return check
+        return _unchecked("The rows do not seem to be exactly the training rows, in their order.")
+
+    def _own_rows(self) -> Floats | None:
+        if not self.kept_rows or self.as_read.needs_transform:
+            return None
+        try:
+            rows = encode(self.as_read, as_table(self.kept_rows))
+        except InputError:
+            return None
+        return rows if len(rows) == len(self.kept.outputs) else None
+
+    def _check(self, forest: Forest, rows: Floats, seed: int) -> ModelCheck:
+        answered = np.flatnonzero(~np.isnan(self.kept.outputs).any(axis=1))
+        chosen = answered[sample_indices(len(answered), MOST_CHECKED_ROWS, seed)]
+        if not len(chosen):
+            return _unchecked("No row was left out of any tree.")
+        each = np.array(list(tree_outputs(forest.trees, rows[chosen])))
+        gaps = self._gaps(each, chosen)
+        differs = gaps > _ROUNDING * np.abs(each).max()
+        on_edge = np.zeros(len(chosen), dtype=bool)
+        on_edge[differs] = _on_a_threshold(forest, rows[chosen[differs]])
+        is_exact = self.kept.is_in_bag is not None
+        return ModelCheck(
+            _AGAINST,
+            n_rows=int((~on_edge).sum()),
+            n_different=int((differs & ~on_edge).sum()),
+            max_difference=float(gaps[~on_edge].max(initial=0)),
+            remark="" if is_exact else "Without keep.inbag, only their range could be checked.",
+        )
+
+    def _gaps(self, each: Floats, chosen: Ints) -> Floats:
+        """How far each kept prediction is from what the trees give, or from what they could."""
+        kept = self.kept
+        outputs = kept.outputs[chosen]
+        if kept.is_in_bag is not None:
+            is_out = ~kept.is_in_bag[:, chosen, None]
+            means = (each * is_out).sum(axis=0) / np.maximum(is_out.sum(axis=0), 1)
+            if kept.is_winner_only:
+                return means.max(axis=1) - (means * outputs).sum(axis=1)
+            return np.abs(means - outputs).max(axis=1)
+        if kept.is_winner_only:
+            return 1 - (each.max(axis=0) * outputs).sum(axis=1)
+        # The mean of any k trees lies between those of the k lowest and of the k highest.
+        k = np.ones(len(chosen)) if kept.n_trees is None else kept.n_trees[chosen]
+        is_among_first = np.arange(len(each))[:, None, None] < k[:, None]
+        rising = np.sort(each, axis=0)
+        lowest = (rising * is_among_first).sum(axis=0) / k[:, None]
+        highest = (rising[::-1] * is_among_first).sum(axis=0) / k[:, None]
+        return np.maximum(lowest - outputs, outputs - highest).max(axis=1).clip(min=0)
+
+    def _is_training_target(self, forest: Forest, y: Any) -> bool:
+        """Whether ``y`` is the training target, row for row."""
+        kept, given = self.kept, np.asarray(y).ravel()
+        if len(given) != len(kept.outputs):
+            return False
+        if forest.classes is not None:
+            target = match_labels(given.tolist(), forest.classes).astype(np.float64)
+        else:
+            target = pd.to_numeric(given, errors="coerce").astype(np.float64)
+        # A sorted target stays the same when rows with the same value change places.
+        is_telling = np.count_nonzero(np.diff(target)) > len(target) / 10
+        if not is_telling and kept.is_in_bag is None:
+            return False
+        if kept.target is not None:
+            return len(kept.target) == len(target) and np.allclose(
+                target, kept.target, rtol=0, atol=_ROUNDING * np.abs(kept.target).max()
+            )
+        is_answered = ~np.isnan(kept.outputs).any(axis=1)
+        outputs, target = kept.outputs[is_answered], target[is_answered]
+        if not len(target) or kept.error is None:
+            return False
+        if forest.classes is None:
+            errors = (outputs[:, 0] - target) ** 2
+        else:  # ranger's Brier score, which for marked winners is the share of wrong ones
+            errors = (1 - outputs[np.arange(len(target)), target.astype(np.intp)]) ** 2
+        return bool(np.isclose(errors.mean(), kept.error, rtol=_ROUNDING, atol=0))
+
+    def _explain_the_splits(self, forest: Forest, rows: Floats) -> bool:
+        """Whether each threshold lies halfway between two of the rows that reach it.
+
+        Levels that the user gave are what is in doubt, so the walk ends at splits on them.
+        """
+        is_told = np.array([name in self.hints.levels for name in forest.feature_names])
+        n_explained = 0
+        for index, tree in enumerate(forest.trees):
+            in_bag = self.kept.is_in_bag
+            found = _count_explained(tree, rows if in_bag is None else rows[in_bag[index]], is_told)
+            if found is None:
+                return False
+            n_explained += found
+            if n_explained >= _MOST_SPLITS_AS_PROOF:
+                break
+        return n_explained >= _FEWEST_SPLITS_AS_PROOF
+
+
+def _count_explained(tree: Tree, rows: Floats, is_told: Bools) -> int | None:
+    """How many splits the rows account for; None if there is one that they cannot."""
+    count, waiting = 0, [(0, np.arange(len(rows)))]
+    while waiting:
+        node, reached = waiting.pop()
+        if tree.left[node] < 0 or is_told[tree.feature[node]]:
+            continue
+        values = rows[reached, tree.feature[node]]
+        left = goes_left(tree, np.full(len(values), node), values)
+        if left.all() or not left.any():
+            return None
+        if np.isfinite(tree.threshold[node]):
+            if not _has_midpoint(values[np.isfinite(values)], tree.threshold[node]):
+                return None
+            count += 1
+        waiting += [(tree.left[node], reached[left]), (tree.right[node], reached[~left])]
+    return count
+
+
+def _has_midpoint(values: Floats, threshold: float) -> bool:
+    below, above = values[values <= threshold], np.sort(values[values > threshold])
+    slack = _LOST_IN_A_FILE * np.abs(values).max(initial=0)
+    mirrored = 2 * threshold - below
+    starts, ends = (np.searchsorted(above, mirrored + side) for side in (-slack, slack))
+    return bool((starts < ends).any())
+
+
+def _on_a_threshold(forest: Forest, rows: Floats) -> Bools:
+    """Rows that the rounding in a text file could have sent the other way."""
+    is_number = np.array([feature.levels is None for feature in forest.features])
+    slack = _LOST_IN_A_FILE * np.nan_to_num(np.abs(rows), posinf=0) * is_number
+    lower, higher = (
+        np.array(list(find_leaves(forest.trees, rows + side))) for side in (-slack, slack)
+    )
+    return (lower != higher).any(axis=0)
+
+
+def _unchecked(remark: str) -> ModelCheck:
+    return ModelCheck(_AGAINST, remark=remark)
