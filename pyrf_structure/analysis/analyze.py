@@ -1,23 +1,28 @@
 """``analyze``."""
 
 import warnings
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from pyrf_structure._support.arrays import read_only
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
 from pyrf_structure.analysis.cases import Cases, read_cases
 from pyrf_structure.analysis.evaluation import evaluate
+from pyrf_structure.analysis.model_check import check_model, describe_checks
 from pyrf_structure.analysis.provenance import versions
 from pyrf_structure.analysis.results import Analysis
 from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
 from pyrf_structure.clustering.cluster import check_options
 from pyrf_structure.clustering.profiles import build_profiles
-from pyrf_structure.clustering.verdict import MOST_TREES, silhouettes, stabilities
+from pyrf_structure.clustering.silhouette import silhouettes
+from pyrf_structure.clustering.stability import stabilities
+from pyrf_structure.clustering.verdict import MOST_JUDGED_TREES
 from pyrf_structure.comparisons import THESIS_COMPARISONS, Dissimilarities, find_duplicates
 from pyrf_structure.comparisons.combining import Weights
 from pyrf_structure.comparisons.compare import Comparisons, run_job
@@ -51,8 +56,9 @@ def analyze(
 ) -> Analysis:
     """Compare and cluster a forest's trees, judge the clusters, and find trees to stand for it.
 
-    The options are those of ``compare`` and ``cluster``. Where ``backend="auto"`` passes over R
-    for speed, R still checks a sample of pairs.
+    Where the live model is at hand, or its file keeps predictions, the trees as read are first
+    held to those, and a mismatch is an error. Where ``backend="auto"`` passes over R for speed,
+    R still checks a sample of pairs.
 
     Parameters
     ----------
@@ -63,10 +69,27 @@ def analyze(
     X_test, y_test
         Rows that the forest has not seen. Fidelity and scores are measured on these; without
         them, on a quarter of ``X``, which flatters a forest that was trained on it.
+    n_clusters, linkage, on
+        As in ``cluster``.
+    comparisons, backend, normalize, weights
+        As in ``compare``.
+    seed
+        For every sample and random choice.
+    n_jobs
+        Threads, as in scikit-learn.
+
+    Returns
+    -------
+    Analysis
+        Print it for the findings; ``write_report`` and ``save`` take it.
 
     Examples
     --------
-    >>> print(analyze(model, X_train, y_train, X_test=X_test, y_test=y_test))  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=30)
+    >>> prs.analyze(forest, X, y, backend="python").verdict.n_clusters
+    1
     """
     forest, seed, n_threads = read_forest(model), check_seed(seed), count_workers(n_jobs)
     check_options(len(forest), n_clusters, linkage, on)
@@ -74,9 +97,10 @@ def analyze(
         raise InputError("X_test was given without X; trees are chosen on the training rows.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
-        given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test)
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=2)
+        given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test, "_test")
+    for message in {str(one.message): one.message for one in caught}.values():
+        warnings.warn(message, stacklevel=2)
+    model_checks = check_model(forest, X, y, seed)
     job = Job(forest, given.rows if given else None, n_threads)
     distances = run_job(job, comparisons, backend=backend, normalize=normalize, weights=weights)
     del job  # its working arrays are as large as the forest
@@ -87,7 +111,7 @@ def analyze(
         evaluation, scores = evaluate(forest, clustering, given, test, seed)
         by_prediction = _judge_predictions(forest, given, seed, n_threads)
     profiles = build_profiles(forest, clustering, scores).join(
-        _firmness(distances, clustering, seed)
+        _silhouette_and_stability(distances, clustering, verdict, seed)
     )
     drivers, duplicates = cluster_drivers(distances, clustering, seed=seed), find_duplicates(forest)
     check = _check_in_r(forest, distances, backend, seed)
@@ -99,6 +123,7 @@ def analyze(
         "labels": findings.on_labels(distances),
         "duplicates": findings.on_duplicates(duplicates),
         "r": findings.on_r(distances, check, backend),
+        "model": describe_checks(model_checks),
     }
     cautions = [note.removeprefix(WARNING) for note in forest.notes if note.startswith(WARNING)]
     return Analysis(
@@ -122,33 +147,43 @@ def analyze(
                 "n_clusters": n_clusters,
                 "weights": dict(distances.weights),
                 "normalize": normalize,
-                "linkage": linkage,
-                "on": on,
+                "linkage": clustering.linkage,
+                "on": clustering.on,
             },
             "forest": {"source": forest.source, **forest.options},
+            "model_checks": [asdict(one) for one in model_checks],
         },
     )
 
 
 def _judge_predictions(forest: Forest, given: Cases, seed: int, n_threads: int) -> Verdict:
-    sample = forest.subset(sample_indices(len(forest), MOST_TREES, seed))
+    """The verdict on a sample of the trees, restated in the whole forest's tree numbers."""
+    trees = sample_indices(len(forest), MOST_JUDGED_TREES, seed)
     rows = given.rows[sample_indices(len(given.rows), _MOST_ROWS_FOR_A_VERDICT, seed)]
-    return assess_clusters(run_job(Job(sample, rows, n_threads), "prediction"), seed=seed)
+    distances = run_job(Job(forest.subset(trees), rows, n_threads), "prediction")
+    verdict = assess_clusters(distances, seed=seed)
+    labels = np.full(len(forest), -1)
+    labels[trees] = verdict.labels
+    outliers = tuple(int(trees[position]) for position in verdict.outliers)
+    return replace(verdict, labels=read_only(labels), outliers=outliers)
 
 
-def _firmness(distances: Dissimilarities, clustering: Clustering, seed: int) -> pd.DataFrame:
-    """Each cluster's silhouette and stability; absent for one that the sample misses."""
+def _silhouette_and_stability(
+    distances: Dissimilarities, clustering: Clustering, verdict: Verdict, seed: int
+) -> pd.DataFrame:
+    """One row a cluster; absent for one that the sample misses."""
     rng = np.random.default_rng(seed)
-    trees = sample_indices(distances.n_trees, MOST_TREES, rng)
+    trees = sample_indices(distances.n_trees, MOST_JUDGED_TREES, rng)
     labels, clusters = pd.factorize(clustering.labels[trees])
     matrix = distances.matrix(trees=trees)
-    return pd.DataFrame(
-        {
-            "silhouette": np.bincount(labels, silhouettes(matrix, labels)) / np.bincount(labels),
-            "stability": stabilities(matrix, labels, clustering.linkage, rng, clustering.on),
-        },
-        index=clusters,
-    )
+    if verdict.scores.empty:
+        stability = np.full(len(clusters), np.nan)
+    elif clustering.verdict is not None:
+        stability = np.array(verdict.stability)[clusters]
+    else:
+        stability = stabilities(matrix, labels, clustering.linkage, rng, clustering.on)
+    silhouette = np.bincount(labels, silhouettes(matrix, labels)) / np.bincount(labels)
+    return pd.DataFrame({"silhouette": silhouette, "stability": stability}, index=clusters)
 
 
 def _check_in_r(forest: Forest, distances: Dissimilarities, asked: str, seed: int) -> Step | None:

@@ -10,14 +10,15 @@ from pyrf_structure.cross_checking import Step
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import describe_number
 
-_STABLE = 0.75  # Hennig's bound for a valid cluster
 _SHARE_WORTH_MENTIONING = 0.01
 
 
 def on_groups(by: str, verdict: Verdict, prediction_verdict: Verdict | None, n_trees: int) -> str:
     sentences = [f"By {by}: {verdict}."]
-    if prediction_verdict is not None:
+    if prediction_verdict is not None and not verdict.scores.empty:
         sentences.append(f"By their predictions: {prediction_verdict}.")
+        if prediction_verdict.n_clusters > verdict.n_clusters:
+            sentences.append("To see those, compare by 'prediction' and ask for 'auto' clusters.")
     if verdict.n_trees < n_trees:
         sentences.append(f"This was judged on a random {verdict.n_trees} of the {n_trees:,} trees.")
     return " ".join(sentences)
@@ -28,19 +29,22 @@ def on_clusters(
 ) -> str:
     k = clustering.n_clusters
     if k == 1:
-        return f"All trees form one cluster, whose centre is tree {clustering.centers[0]}."
+        return f"Taken as one cluster, the trees have tree {clustering.centers[0]} at their centre."
     sizes = _listed([f"{size:,}" for size in profiles["n_trees"]])
     opening = f"Cut into {k} clusters, they number {sizes}" if k <= 8 else f"They make {k} clusters"
-    n_stable = int((profiles["stability"] >= _STABLE).sum())
-    sentences = [f"{opening}; {n_stable or 'none'} of the {k} came back reliably in resampling."]
-    if verdict.n_clusters != k and not verdict.scores.empty:
-        sentences.append("Read them as a description of this forest, not as kinds of tree.")
-    if verdict.n_clusters > 1 and n_stable < k and clustering.linkage != "ward":
-        sentences.append("The real groups were found with Ward's linkage; choose that to see them.")
+    if verdict.scores.empty:
+        return f"{opening}."
+    if np.array_equal(clustering.labels, np.asarray(verdict.labels)):
+        sentences = [f"{opening}; these are the stable groups."]
+    elif verdict.n_clusters > 1:
+        sentences = [f"{opening}. These are not the stable groups, which 'auto' clusters give."]
+    else:
+        sentences = [f"{opening}. Read them as a description of this forest, not as kinds of tree."]
     if len(drivers) > 1 and drivers["share"].notna().any():
         first = drivers.loc[drivers["share"].idxmax()]
         sentences.append(
-            f"{first['comparison']} separates them most, with {first['share']:.0%} of the spread."
+            f"{first['comparison']} separates them most, with {first['share']:.0%} of the spread; "
+            "that is descriptive, since the same distances made the clusters."
         )
     return " ".join(sentences)
 

@@ -59,9 +59,10 @@ class Analysis:
     Attributes
     ----------
     verdict, prediction_verdict
-        Whether there are real groups by the comparisons used and, given rows, by predictions.
+        Whether there are stable groups by the comparisons used and, given rows, by predictions.
+        The second judges at most 500 trees, and gives the others the label -1.
     drivers
-        From ``cluster_drivers``.
+        From ``cluster_drivers``: a description of the clusters, not evidence for them.
     profiles
         From ``profile_clusters``, with each cluster's ``silhouette`` and ``stability``.
     duplicates
@@ -70,9 +71,9 @@ class Analysis:
         None without rows, and for a boosted model.
     findings
         Sentences by topic: ``groups``, ``clusters``, ``representatives``, ``labels``,
-        ``duplicates``, ``r``. Topics with nothing to say are absent.
+        ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
     provenance
-        Versions, backend, seed and options.
+        Versions, backend, seed, options, and the ``model_checks`` that were made.
     """
 
     forest: Forest
@@ -111,6 +112,8 @@ class Analysis:
         )
         if self.evaluation is not None and self.evaluation.tree_scores is not None:
             table["score"] = self.evaluation.tree_scores
+        if self.verdict.labels is not None:
+            table["is_outlier"] = table["tree"].isin(self.verdict.outliers)
         return table
 
     def _paragraphs(self) -> list[str]:

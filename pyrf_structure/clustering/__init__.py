@@ -1,4 +1,4 @@
-"""Groups of trees: finding them, asking whether they are real, and describing them."""
+"""Groups of trees: finding them, asking whether they are stable, and describing them."""
 
 from pyrf_structure.clustering.cluster import Clustering, cluster
 from pyrf_structure.clustering.drivers import cluster_drivers

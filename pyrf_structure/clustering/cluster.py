@@ -28,6 +28,8 @@ class Clustering:
         Each cluster's centre tree: the nearest to the mean of the cluster's own MDS map.
     medoids
         Each cluster's tree with the least total distance to the others in it.
+    linkage, on
+        How the dendrogram was made. Groups that ``"auto"`` finds are always Ward's.
     merges
         The dendrogram, as SciPy's linkage matrix.
     coordinates, cluster_coordinates
@@ -35,7 +37,7 @@ class Clustering:
     map_share
         The share of the squared distances that the forest's map shows.
     verdict
-        The evidence for the number of clusters, when that was ``"auto"``.
+        The evidence for these clusters, and the outlying trees, when their number was ``"auto"``.
     """
 
     labels: Ints
@@ -86,9 +88,11 @@ def cluster(
 
     Parameters
     ----------
+    dissimilarities
+        From ``compare``.
     n_clusters
-        Any number yields that many groups, real or not. ``"auto"`` takes the number that
-        ``assess_clusters`` finds evidence for, which is often 1.
+        Any number yields that many clusters, stable or not. ``"auto"`` gives the very groups that
+        ``assess_clusters`` judged, whatever ``linkage`` and ``on`` say; often that is one.
     linkage
         ``"complete"``, as in the thesis, ``"average"`` or ``"ward"`` (R's ``ward.D2``).
     on
@@ -97,10 +101,18 @@ def cluster(
     seed
         For the random halves of ``"auto"``; nothing else is random.
 
+    Returns
+    -------
+    Clustering
+        Each tree's cluster, each cluster's centre tree, the dendrogram and the maps.
+
     Examples
     --------
-    >>> c = cluster(compare(forest), n_clusters=3)  # doctest: +SKIP
-    >>> forest.subset(c.centers).predict(X)  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=30)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), n_clusters=3)
+    >>> len(forest.subset(clustering.centers))
+    3
     """
     require_dissimilarities(dissimilarities)
     check_options(dissimilarities.n_trees, n_clusters, linkage, on)
@@ -108,8 +120,10 @@ def cluster(
     if n_clusters == "auto":
         verdict = assess_clusters(dissimilarities, seed=seed)
         n_clusters = verdict.n_clusters
+        if n_clusters > 1:  # the dendrogram must be the one that the groups were judged on
+            linkage, on = "ward", "distances"
     merges = link(dissimilarities.condensed(), linkage, on)
-    labels = cut(merges, n_clusters)
+    labels = cut(merges, n_clusters) if verdict is None else np.asarray(verdict.labels)
     centers, medoids, cluster_coordinates = find_centers(dissimilarities, labels)
     coordinates = (
         cluster_coordinates if n_clusters == 1 else classical_mds(dissimilarities.matrix())

@@ -1,4 +1,4 @@
-"""Which comparisons make the clusters."""
+"""Which comparisons set the clusters apart: a description, not a test."""
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,16 @@ def cluster_drivers(
 ) -> pd.DataFrame:
     """Say how much each comparison does to set the clusters apart.
 
+    This is descriptive. It is read from the distances that made the clusters, so some comparison
+    leads in any forest, noise included; ``assess_clusters`` says whether there are groups at all.
+
+    Parameters
+    ----------
+    dissimilarities, clustering
+        From ``compare``, and from ``cluster`` on those distances.
+    seed
+        For the sample of 2,000 trees from a larger forest.
+
     Returns
     -------
     DataFrame
@@ -33,7 +43,11 @@ def cluster_drivers(
 
     Examples
     --------
-    >>> cluster_drivers(d, cluster(d)).sort_values("share").tail(1)  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=30)
+    >>> d = prs.compare(forest, backend="python")
+    >>> prs.cluster_drivers(d, prs.cluster(d)).columns.tolist()
+    ['comparison', 'share', 'agreement_without']
     """
     require_dissimilarities(dissimilarities)
     require_same_trees(dissimilarities.n_trees, clustering)

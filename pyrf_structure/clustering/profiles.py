@@ -15,7 +15,8 @@ from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.aggregation import finish_outputs
 from pyrf_structure.forest.describing import describe_number
-from pyrf_structure.forest.forest import encode, require_averaging, require_forest
+from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.forest import require_averaging, require_forest
 from pyrf_structure.forest.scoring import encode_target, score_name, score_outputs
 from pyrf_structure.forest.traversal import tree_outputs
 
@@ -47,7 +48,7 @@ def profile_clusters(
         raise InputError("Scoring clusters needs both X and y; give both or neither.")
     if X is None:
         return build_profiles(forest, clustering, None)
-    rows = encode(forest, X)
+    rows = checked_rows(forest, X, y)
     target = encode_target(forest, y, len(rows))
     return build_profiles(forest, clustering, score_clusters(forest, clustering, rows, target))
 

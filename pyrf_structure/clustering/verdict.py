@@ -1,177 +1,242 @@
-"""Whether the trees fall into real groups: prediction strength (Tibshirani and Walther, 2005)."""
+"""Whether the trees fall into stable groups, and which."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import squareform
 
-from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.arrays import Floats, Ints, read_only
 from pyrf_structure._support.sampling import sample_indices
-from pyrf_structure.clustering.linkage import contingency, cut, link
-from pyrf_structure.comparisons.dissimilarities import Dissimilarities, require_dissimilarities
+from pyrf_structure.clustering.groups import SMALLEST_GROUP, STRAY, nearest_groups, ward_groups
+from pyrf_structure.clustering.outliers import is_outlying
+from pyrf_structure.clustering.separation import Scale, objection_to
+from pyrf_structure.clustering.silhouette import silhouettes
+from pyrf_structure.clustering.stability import prediction_strengths, stabilities
+from pyrf_structure.comparisons.compare import FOLLOW_THE_ROOT
+from pyrf_structure.comparisons.dissimilarities import (
+    Dissimilarities,
+    combined_step,
+    require_dissimilarities,
+    to_trees,
+)
 from pyrf_structure.errors import check_count, check_seed
 
-THRESHOLD = 0.8
-MOST_TREES = 500
+LEAST_STRENGTH = 0.8
+MOST_JUDGED_TREES = 500
 
-_LEAST_TREES_A_CLUSTER = 6
-_NEARLY_AS_STRONG = 0.05
-_N_HALVINGS = 25
+STABLE = "stable"
+UNSTABLE = "unstable"
+TOO_SMALL = f"fewer groups of {SMALLEST_GROUP} trees"
+
+_TREES_A_CANDIDATE = 6
+_MOST_LISTED_OUTLIERS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Verdict:
-    """The result of ``assess_clusters``.
+    """The result of ``assess_clusters``. Print it for a sentence.
 
     Attributes
     ----------
     n_clusters
-        The greatest number whose prediction strength reaches 0.8 and is within 0.05 of the
-        best; 1 when there is none.
+        The greatest number of groups that are stable and lie apart; 1 when none were found, and
+        when there are too few trees to tell.
     scores
-        One row a number of clusters that was tried: ``n_clusters``, ``prediction_strength`` and
-        ``silhouette``. Empty when there are too few trees to tell.
+        One row a number of groups that was tried: ``n_clusters``, ``prediction_strength``,
+        ``silhouette``, and the ``outcome`` in words. Empty when there are too few trees to tell.
     stability
-        For each of the groups found, how well it comes back in random halves of the trees
-        (mean Jaccard index).
+        For each group, how well it comes back in random halves of the trees (mean Jaccard index).
     n_trees
-        How many trees were used: all, or a sample of 500.
+        How many trees were judged: all, or a sample of 500.
+    labels
+        The partition that was judged: each tree's group, numbered by first appearance. Outlying
+        trees, and those outside the sample, are given to the nearest group. None in a verdict
+        from a file of format 1.
+    outliers
+        The trees that lie far from every group.
     """
 
     n_clusters: int
     scores: pd.DataFrame
     stability: tuple[float, ...]
     n_trees: int
+    labels: Ints | None = None
+    outliers: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         return f"Verdict({self})"
 
     def __str__(self) -> str:
         if self.scores.empty:
-            return f"too few trees to tell ({self.n_trees}; at least {2 * _LEAST_TREES_A_CLUSTER})"
-        scores = self.scores.set_index("n_clusters")
+            return f"too few trees to tell ({self.n_trees}; at least {2 * _TREES_A_CANDIDATE})"
         if self.n_clusters == 1:
-            best = scores["prediction_strength"].idxmax()
-            strength = np.floor(100 * scores["prediction_strength"][best]) / 100
-            return (
-                f"no real groups (prediction strength is at best {strength:.2f}, for {best}; "
-                f"a real grouping reaches {THRESHOLD})"
-            )
-        strength, silhouette = scores.loc[self.n_clusters]
-        return (
-            f"{self.n_clusters} real groups (prediction strength {strength:.2f}, "
-            f"silhouette {silhouette:.2f}, least stability {min(self.stability):.2f})"
+            return f"no stable groups found ({self._best_attempt()}){self._on_outliers()}"
+        chosen = self.scores.set_index("n_clusters").loc[self.n_clusters]
+        figures = (
+            f"prediction strength {chosen['prediction_strength']:.2f}, "
+            f"silhouette {chosen['silhouette']:.2f}, least stability {min(self.stability):.2f}"
         )
+        if self.labels is None:
+            return (
+                f"{self.n_clusters} groups ({figures}), by an earlier rule that also finds groups "
+                "in noise; analyze the forest again"
+            )
+        *sizes, last = (f"{size:,}" for size in np.bincount(self.labels[self.labels >= 0]))
+        groups = f"{self.n_clusters} stable groups, of {', '.join(sizes)} and {last} trees"
+        return f"{groups} ({figures}){self._on_outliers()}"
+
+    def _best_attempt(self) -> str:
+        best = self.scores.loc[self.scores["prediction_strength"].idxmax()]
+        strength, n_clusters = best["prediction_strength"], int(best["n_clusters"])
+        if strength >= LEAST_STRENGTH:
+            return f"{n_clusters} clusters come back in resampling, but {best['outcome']}"
+        if strength == 0:
+            return "too few trees differ from the rest"
+        rounded_down = np.floor(100 * strength) / 100
+        return (
+            f"prediction strength is at best {rounded_down:.2f}, for {n_clusters}; "
+            f"stable groups reach {LEAST_STRENGTH}"
+        )
+
+    def _on_outliers(self) -> str:
+        if not self.outliers:
+            return ""
+        if len(self.outliers) == 1:
+            return f"; tree {self.outliers[0]} is an outlier, far from the rest"
+        listed = ", ".join(map(str, self.outliers[:_MOST_LISTED_OUTLIERS]))
+        more = ", ..." if len(self.outliers) > _MOST_LISTED_OUTLIERS else ""
+        return f"; {len(self.outliers):,} trees are outliers, far from the rest ({listed}{more})"
 
 
 def assess_clusters(
     dissimilarities: Dissimilarities, *, max_clusters: int = 8, seed: int = 0
 ) -> Verdict:
-    """Say how many real groups the trees fall into. The answer may be one.
+    """Say whether the trees fall into stable groups, and which. Often they do not.
 
-    The trees are halved at random and each half is clustered with Ward's linkage. A number of
-    clusters is believed when one half's clusters predict which trees of the other half go
-    together, for 80% of the pairs in even the worst cluster.
+    Groups come from Ward's linkage and hold at least 5 trees. They are claimed when the groups of
+    a random half of the trees predict those of the other half, when a gap lies between every two
+    of them, and when they differ by more than any forest's trees do by chance: by more than one
+    step of a count, their first split, or what they predict for a few rows.
+
+    Parameters
+    ----------
+    dissimilarities
+        From ``compare``. The combined distances are judged.
+    max_clusters
+        The greatest number of groups to try.
+    seed
+        For the random halves, and for the sample of 500 trees from a larger forest.
+
+    Returns
+    -------
+    Verdict
+        The number of groups, each tree's group, the outlying trees, and the evidence.
 
     Examples
     --------
-    >>> print(assess_clusters(compare(forest, "prediction", X)))  # doctest: +SKIP
-    no real groups (prediction strength is at best 0.54, for 2; a real grouping reaches 0.8)
+    >>> import numpy as np
+    >>> import pyrf_structure as prs
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> first = prs.fit_forest(X, X[:, 0], engine="sklearn", n_trees=30)
+    >>> second = prs.fit_forest(X, X[:, 1], engine="sklearn", n_trees=10)
+    >>> both = prs.merge_forests([first, second])
+    >>> verdict = prs.assess_clusters(prs.compare(both, "prediction", X))
+    >>> np.bincount(verdict.labels).tolist()
+    [30, 10]
     """
     require_dissimilarities(dissimilarities)
-    most = check_count("max_clusters", max_clusters, minimum=2)
+    most_groups = check_count("max_clusters", max_clusters, minimum=2)
     rng = np.random.default_rng(check_seed(seed))
-    trees = sample_indices(dissimilarities.n_trees, MOST_TREES, rng)
-    distances = dissimilarities.matrix(trees=trees)
-    candidates = range(2, min(most, len(trees) // _LEAST_TREES_A_CLUSTER) + 1)
-    merges = _link(distances, "ward")
-    scores = pd.DataFrame(
-        {
-            "n_clusters": np.array(candidates, dtype=np.int64),
-            "prediction_strength": _prediction_strengths(distances, candidates, rng),
-            "silhouette": [silhouettes(distances, cut(merges, k)).mean() for k in candidates],
-        }
-    )
-    strengths = scores["prediction_strength"]
-    # Splitting one of several clear groups can scrape past the threshold; that is no better answer.
-    is_believed = (strengths >= THRESHOLD) & (strengths >= strengths.max() - _NEARLY_AS_STRONG)
-    n_clusters = int(max(scores["n_clusters"][is_believed], default=1))
+    sample = sample_indices(dissimilarities.n_trees, MOST_JUDGED_TREES, rng)
+    most_groups = min(most_groups, len(sample) // _TREES_A_CANDIDATE)
+    if most_groups < 2:
+        return Verdict(
+            n_clusters=1,
+            scores=_score_table([]),
+            stability=(np.nan,),
+            n_trees=len(sample),
+            labels=read_only(np.zeros(len(sample), dtype=np.intp)),
+        )
+
+    to_sample = to_trees(dissimilarities, sample)
+    distances = to_sample[sample]
+    partitions = ward_groups(distances, most_groups, SMALLEST_GROUP)
+    scores = _score_partitions(dissimilarities, sample, distances, partitions, most_groups, rng)
+    n_clusters = int(max(scores["n_clusters"][scores["outcome"] == STABLE], default=1))
+    judged = partitions.get(n_clusters, np.zeros(len(sample), dtype=np.intp))
+
+    labels = nearest_groups(to_sample**2, distances**2, judged)
+    is_grouped = judged != STRAY
+    labels[sample[is_grouped]] = judged[is_grouped]
+    is_outlier = is_outlying(to_sample, labels, distances, judged, combined_step(dissimilarities))
+    labels = pd.factorize(labels)[0]
+    among_grouped = distances[np.ix_(is_grouped, is_grouped)]
+    stability = stabilities(among_grouped, labels[sample[is_grouped]], "ward", rng)
     return Verdict(
         n_clusters=n_clusters,
         scores=scores,
-        stability=tuple(stabilities(distances, cut(merges, n_clusters), "ward", rng).tolist()),
-        n_trees=len(trees),
+        stability=tuple(stability.tolist()),
+        n_trees=len(sample),
+        labels=read_only(labels),
+        outliers=tuple(np.flatnonzero(is_outlier).tolist()),
     )
 
 
-def silhouettes(distances: Floats, labels: Ints) -> Floats:
-    """Each tree's silhouette width; 0 for a tree alone in its cluster, or with no other cluster."""
-    members = labels[:, None] == np.unique(labels)
-    sizes, sums = members.sum(axis=0), distances @ members
-    n_others = members @ sizes - 1
-    if len(sizes) == 1:
-        return np.zeros(len(labels))
-    within = sums[members] / np.maximum(n_others, 1)
-    nearest = np.where(members, np.inf, sums / sizes).min(axis=1)
-    scale = np.maximum(within, nearest)
-    is_defined = (n_others > 0) & (scale > 0)
-    return np.divide(nearest - within, scale, out=np.zeros(len(labels)), where=is_defined)
+def _score_partitions(
+    dissimilarities: Dissimilarities,
+    sample: Ints,
+    distances: Floats,
+    partitions: dict[int, Ints],
+    most_groups: int,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    combined = Scale(distances, step=combined_step(dissimilarities))
+    strengths = _strengths_without_strays(distances, partitions, rng)
+    roots = None if dissimilarities._roots is None else dissimilarities._roots[sample]
+    counted = [name for name, weight in dissimilarities.weights.items() if weight]
+    scales = [_scale_of(dissimilarities, name, sample) for name in counted]
+    rows = []
+    for n_groups in range(2, most_groups + 1):
+        if n_groups not in partitions:
+            rows.append((n_groups, 0.0, np.nan, TOO_SMALL))
+            continue
+        labels = partitions[n_groups]
+        is_grouped = labels != STRAY
+        widths = silhouettes(distances[np.ix_(is_grouped, is_grouped)], labels[is_grouped])
+        if strengths[n_groups] < LEAST_STRENGTH:
+            outcome = UNSTABLE
+        else:
+            outcome = objection_to(labels, combined, scales, roots) or STABLE
+        rows.append((n_groups, strengths[n_groups], float(widths.mean()), outcome))
+    return _score_table(rows)
 
 
-def stabilities(
-    distances: Floats, labels: Ints, linkage: str, rng: np.random.Generator, on: str = "distances"
-) -> Floats:
-    """Each cluster's mean Jaccard index with its best match in random halves (Hennig, 2007).
-
-    NaN for a cluster that no half held two trees of: one tree always agrees with itself.
-    """
-    n_clusters = labels.max() + 1
-    totals, counts = np.zeros(n_clusters), np.zeros(n_clusters)
-    for _ in range(2 * _N_HALVINGS):
-        half = sample_indices(len(labels), (len(labels) + 1) // 2, rng)
-        merges = _link(distances[np.ix_(half, half)], linkage, on)
-        table = contingency(labels[half], cut(merges, len(np.unique(labels[half]))))
-        sizes = table.sum(axis=1)
-        jaccard = (table / (sizes[:, None] + table.sum(axis=0) - table)).max(axis=1)
-        seen = np.flatnonzero(sizes > 1)
-        totals[seen] += jaccard[seen]
-        counts[seen] += 1
-    return np.divide(totals, counts, out=np.full(n_clusters, np.nan), where=counts > 0)
+def _scale_of(dissimilarities: Dissimilarities, name: str, sample: Ints) -> Scale:
+    part = dissimilarities._parts[name]
+    return Scale(
+        dissimilarities.matrix(name, sample),
+        step=part.step,
+        follows_root=name in FOLLOW_THE_ROOT,
+        on_disputed_rows=None if part.on_disputed_rows is None else part.on_disputed_rows[sample],
+    )
 
 
-def _link(distances: Floats, linkage: str, on: str = "distances") -> Floats:
-    return link(squareform(distances, checks=False), linkage, on)
+def _strengths_without_strays(
+    distances: Floats, partitions: dict[int, Ints], rng: np.random.Generator
+) -> dict[int, float]:
+    """Prediction strengths by number of groups. Partitions with the same strays share halvings."""
+    by_strays: dict[bytes, list[int]] = {}
+    for n_groups, labels in partitions.items():
+        by_strays.setdefault((labels == STRAY).tobytes(), []).append(n_groups)
+    strengths: dict[int, float] = {}
+    for candidates in by_strays.values():
+        is_grouped = partitions[candidates[0]] != STRAY
+        grouped = np.ix_(is_grouped, is_grouped)
+        values = prediction_strengths(distances[grouped], candidates, rng)
+        strengths.update(zip(candidates, values.tolist(), strict=True))
+    return strengths
 
 
-def _prediction_strengths(distances: Floats, candidates: range, rng: np.random.Generator) -> Floats:
-    squared = distances**2
-    totals = np.zeros(len(candidates))
-    for _ in range(_N_HALVINGS if candidates else 0):
-        halves = np.array_split(rng.permutation(len(distances)), 2)
-        merges = [_link(distances[np.ix_(half, half)], "ward") for half in halves]
-        for position, k in enumerate(candidates):
-            labels = [cut(own, k) for own in merges]
-            for train, test in ((0, 1), (1, 0)):
-                if merges[test][-(k - 1), 2] > 0:  # else the cut parts trees that are identical
-                    predicted = _nearest(squared, halves[train], labels[train], halves[test])
-                    totals[position] += _worst_agreement(labels[test], predicted)
-    return totals / (2 * _N_HALVINGS)
-
-
-def _nearest(squared: Floats, train: Ints, labels: Ints, test: Ints) -> Ints:
-    """The training cluster whose centroid is nearest, worked out from distances alone."""
-    members = labels[:, None] == np.arange(labels.max() + 1)
-    weights = members / members.sum(axis=0)
-    spread = (weights * (squared[np.ix_(train, train)] @ weights)).sum(axis=0) / 2
-    return (squared[np.ix_(test, train)] @ weights - spread).argmin(axis=1)
-
-
-def _worst_agreement(labels: Ints, predicted: Ints) -> float:
-    """The least share, over clusters, of pairs that the prediction keeps together.
-
-    A cluster of one tree has no pair to confirm it and counts as 0: an outlier is not a group.
-    """
-    table = contingency(labels, predicted)
-    sizes = table.sum(axis=1)
-    return float(((table * (table - 1)).sum(axis=1) / np.maximum(sizes * (sizes - 1), 1)).min())
+def _score_table(rows: list[tuple[int, float, float, str]]) -> pd.DataFrame:
+    types = {"n_clusters": np.int64, "prediction_strength": float, "silhouette": float}
+    return pd.DataFrame(rows, columns=[*types, "outcome"]).astype(types)

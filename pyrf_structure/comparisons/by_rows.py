@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.arrays import Floats, Ints, read_only
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.by_summary import distances
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs, fill_by_rows
@@ -12,6 +12,8 @@ from pyrf_structure.forest.aggregation import finish_outputs
 from pyrf_structure.forest.traversal import find_leaves
 
 _CELLS_A_STEP = 100_000
+_N_DISPUTED_ROWS = 3
+_FEWEST_ROWS_TO_SINGLE_OUT = 50
 
 
 def leaf_outputs(forest: Forest, tree: Tree) -> Floats:
@@ -33,7 +35,17 @@ def prediction(job: Job) -> Condensed:
         for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True)
     )
     outputs = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(trees))
-    return Condensed(distances(job, outputs, "sqeuclidean") / len(rows), is_squared=True)
+    squares = distances(job, outputs, "sqeuclidean") / len(rows)
+    return Condensed(squares, is_squared=True, on_disputed_rows=_on_disputed_rows(outputs))
+
+
+def _on_disputed_rows(outputs: Floats) -> Floats | None:
+    """Each tree's outputs for the few rows on which trees differ most, on the distance's scale."""
+    n_trees, n_rows, _ = outputs.shape
+    if n_rows < _FEWEST_ROWS_TO_SINGLE_OUT:
+        return None
+    most_disputed = np.argsort(outputs.var(axis=0).sum(axis=1))[-_N_DISPUTED_ROWS:]
+    return read_only(outputs[:, most_disputed].reshape(n_trees, -1) / np.sqrt(n_rows))
 
 
 def partition(job: Job) -> Condensed:

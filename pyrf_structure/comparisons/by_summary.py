@@ -26,12 +26,16 @@ def variable_count(job: Job) -> Condensed:
 
 
 def balance(job: Job) -> Condensed:
-    return Condensed(distances(job, job.per_tree(nodes.colless_indices), "cityblock"))
+    differences = distances(job, job.per_tree(nodes.colless_indices), "cityblock")
+    # One split near the root moves Colless's sum by about the number of leaves.
+    n_leaves = max(float(np.median([tree.n_leaves for tree in job.forest.trees])), 3)
+    return Condensed(differences, spacing=2 * n_leaves / ((n_leaves - 1) * (n_leaves - 2)))
 
 
 def variable_use(job: Job) -> Condensed:
     is_used = job.per_variable(nodes.variable_counts) > 0
-    return Condensed(distances(job, is_used.astype(np.float64), "hamming"))
+    shares = distances(job, is_used.astype(np.float64), "hamming")
+    return Condensed(shares, spacing=1 / len(job.forest.features))
 
 
 def weighted_variable_use(job: Job) -> Condensed:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.arrays import Floats, read_only
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.comparisons import by_matching, by_rows, by_sets, by_summary
@@ -18,7 +18,8 @@ from pyrf_structure.comparisons.job import Job
 from pyrf_structure.comparisons.kendall_colijn import BACKENDS, choose_backend, kendall_colijn
 from pyrf_structure.errors import InputError, check_choice
 from pyrf_structure.forest import Forest, Tree
-from pyrf_structure.forest.forest import encode, require_forest
+from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.forest import require_forest
 
 TreeDistance = Callable[[Tree, Tree], float]
 Comparisons = str | TreeDistance | Iterable[str | TreeDistance] | Mapping[str, TreeDistance]
@@ -39,7 +40,23 @@ _IN_PYTHON: dict[str, Callable[[Job], Condensed]] = {
 }
 
 COMPARISONS = ("kendall_colijn", *_IN_PYTHON)
-THESIS_COMPARISONS = COMPARISONS[:5]
+THESIS_COMPARISONS = (
+    "kendall_colijn",
+    "symmetric_difference",
+    "max_depth",
+    "min_variable_depth",
+    "variable_count",
+)
+# These set trees apart for their first variable alone, whatever the trees do below it.
+FOLLOW_THE_ROOT = (
+    "kendall_colijn",
+    "symmetric_difference",
+    "min_variable_depth",
+    "variable_use",
+    "weighted_variable_use",
+    "split_paths",
+    "rules",
+)
 
 
 def compare(
@@ -85,7 +102,7 @@ def compare(
     require_forest(forest)
     job = Job(
         forest,
-        rows=None if X is None else encode(forest, X),
+        rows=None if X is None else checked_rows(forest, X),
         n_threads=count_workers(n_jobs),
         split_tolerance=by_matching.read_tolerance(forest, split_tolerance),
     )
@@ -116,6 +133,7 @@ def run_job(
         normalize=normalize,
         weights=weight_of,
         _parts={name: parts[name] for name in (*wanted, SHARED_LABELS) if name in parts},
+        _roots=read_only([tree.feature[0] for tree in job.forest.trees]),
     )
 
 
@@ -154,7 +172,9 @@ def _own(name: str, function: TreeDistance, job: Job) -> Condensed:
                 )
         return np.array(values, dtype=np.float64)
 
-    return Condensed(fill_by_rows(len(trees), row))
+    values = fill_by_rows(len(trees), row)
+    is_count = values.max(initial=0) > 1 and not (values % 1).any()
+    return Condensed(values, spacing=float(is_count))
 
 
 def _check_size(n_trees: int, names: list[str]) -> None:

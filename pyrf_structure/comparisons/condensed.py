@@ -21,10 +21,19 @@ class Condensed:
     """Whole numbers are kept in the smallest type that holds them, and roots are taken late.
 
     That keeps the thesis's five comparisons exact, in a quarter of the memory of floats.
+
+    Attributes
+    ----------
+    spacing
+        For fractions that move in steps, the size of a step.
+    on_disputed_rows
+        For ``prediction``, one row a tree: the part of its outputs that comes from a few rows.
     """
 
     values: NDArray[Any]
     is_squared: bool = False
+    spacing: float = 0.0
+    on_disputed_rows: Floats | None = None
 
     def __post_init__(self) -> None:
         values = self.values
@@ -32,6 +41,11 @@ class Condensed:
             values = values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
         values.flags.writeable = False
         object.__setattr__(self, "values", values)
+
+    @property
+    def step(self) -> float:
+        """The least difference that the comparison can show; 0 for a continuous one."""
+        return 1.0 if self.values.dtype.kind in "iu" else self.spacing
 
     def decode(self, pairs: slice | Ints = slice(None)) -> Floats:
         values = self.values[pairs].astype(np.float64)
@@ -41,12 +55,12 @@ class Condensed:
         top = float(self.values.max(initial=0))
         return float(np.sqrt(top)) if self.is_squared else top
 
-    def square(self, n_trees: int, trees: Ints) -> Floats:
-        """The square matrix among ``trees``, without building the whole one."""
-        matrix = np.zeros((len(trees), len(trees)))
-        for row, tree in enumerate(trees):
-            others = np.flatnonzero(trees != tree)
-            matrix[row, others] = self.decode(pair_positions(n_trees, tree, trees[others]))
+    def between(self, n_trees: int, rows: Ints, columns: Ints) -> Floats:
+        """The matrix from some trees to others, without building the whole one."""
+        matrix = np.zeros((len(rows), len(columns)))
+        for row, tree in enumerate(rows):
+            others = np.flatnonzero(columns != tree)
+            matrix[row, others] = self.decode(pair_positions(n_trees, tree, columns[others]))
         return matrix
 
 

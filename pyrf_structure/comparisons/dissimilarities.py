@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import squareform
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, combine, read_weights
 from pyrf_structure.comparisons.condensed import Condensed, pair_positions
@@ -37,6 +37,7 @@ class Dissimilarities:
     normalize: str
     weights: Mapping[str, float]
     _parts: Mapping[str, Condensed]
+    _roots: Ints | None = None  # each tree's first variable; files of format 1 lack it
 
     def __repr__(self) -> str:
         return (
@@ -64,7 +65,7 @@ class Dissimilarities:
         check_memory(12 * len(chosen) ** 2, "The square matrix", "use condensed() or fewer trees")
         if trees is None:
             return squareform(part.values if name == COMBINED else part.decode(), checks=False)
-        return part.square(self.n_trees, chosen)
+        return part.between(self.n_trees, chosen, chosen)
 
     def condensed(self, name: str = COMBINED) -> Floats:
         """One value a pair i < j, in the order of SciPy's ``pdist`` and R's ``dist``."""
@@ -116,8 +117,29 @@ def among(dissimilarities: Dissimilarities, trees: Iterable[int]) -> Dissimilari
     first, second = np.triu_indices(len(chosen), 1)
     pairs = pair_positions(dissimilarities.n_trees, chosen[first], chosen[second])
     parts = dissimilarities._parts
-    taken = {name: replace(part, values=part.values[pairs]) for name, part in parts.items()}
-    return replace(dissimilarities, n_trees=len(chosen), _parts=taken)
+    taken = {
+        name: replace(part, values=part.values[pairs], on_disputed_rows=None)
+        for name, part in parts.items()
+    }
+    roots = None if dissimilarities._roots is None else dissimilarities._roots[chosen]
+    return replace(dissimilarities, n_trees=len(chosen), _parts=taken, _roots=roots)
+
+
+def to_trees(dissimilarities: Dissimilarities, trees: Ints) -> Floats:
+    """The combined distances from every tree to the given ones: shape (n_trees, len(trees))."""
+    n_trees = dissimilarities.n_trees
+    return dissimilarities._combined.between(n_trees, trees, np.arange(n_trees)).T
+
+
+def combined_step(dissimilarities: Dissimilarities) -> float:
+    """The most that one step of one comparison adds to a combined distance."""
+    steps = [0.0]
+    for name, weight in dissimilarities.weights.items():
+        part = dissimilarities._parts[name]
+        if largest := part.largest():
+            scale = 1.0 if dissimilarities.normalize == "none" else largest
+            steps.append(weight * part.step / scale)
+    return max(steps)
 
 
 def require_dissimilarities(dissimilarities: object) -> None:

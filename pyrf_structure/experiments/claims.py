@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import f_oneway
+from scipy.stats import f_oneway, ttest_ind
 
 from pyrf_structure.experiments.differences import paired_differences
 from pyrf_structure.experiments.study import STAND_IN, SYNTHETIC, TITLES, TUBERCULOSIS, Part, Study
 from pyrf_structure.forest.describing import describe_number
 
-Finding = tuple[bool | None, str]
+# Whether a claim holds: yes, no, "inconclusive", or None where it cannot be tested.
+Finding = tuple[bool | str | None, str]
+
+INCONCLUSIVE = "inconclusive"
 
 _LEVEL = 0.05
 _THESIS_METHODS = ["forest", "center_trees", "random_trees", "single_tree", "linear"]
 _CLOSE_ACCURACY = 0.05
+_CLOSE_SHARE_OF_RMSE = 0.05
 _NEAR_IN_STRUCTURE = 0.25
 
 
@@ -33,20 +38,39 @@ def _has_twins(wanted: bool, part: Part) -> Finding:
     return (count > 0) == wanted, f"pairs at distance 0: {count}; exact copies: {copies}"
 
 
-def _advantage(scores: pd.DataFrame, baseline: str) -> tuple[int | None, str]:
-    """1 if centre trees are surely better, -1 if surely worse, 0 if the interval holds zero."""
+def _advantage(scores: pd.DataFrame, baseline: str) -> tuple[float, float, str]:
+    """The interval of how much better centre trees do than the baseline, and its text."""
     row = paired_differences(scores, baseline).set_index("method").loc["center_trees"]
+    low, high = row["low"], row["high"]
     text = f"center_trees - {baseline} = {_number(row['difference'])}"
-    if np.isnan(row["low"]):
+    if not np.isnan(low):
+        text += f" ({_number(low)} to {_number(high)})"
+    return (-high, -low, text) if scores.attrs["metric"] == "rmse" else (low, high, text)
+
+
+def _margin(scores: pd.DataFrame, baseline: str) -> float:
+    """The greatest difference that still counts as alike."""
+    if scores.attrs["metric"] != "rmse":
+        return _CLOSE_ACCURACY
+    return _CLOSE_SHARE_OF_RMSE * scores["score"][scores["method"] == baseline].mean()
+
+
+def _centers_beat(baseline: str, part: Part) -> Finding:
+    low, _, text = _advantage(part.tables["scores"], baseline)
+    return None if np.isnan(low) else low > 0, text
+
+
+def _centers_are_like(baseline: str, part: Part) -> Finding:
+    """An interval that holds 0 shows nothing if it is wide: it must lie within the margin."""
+    scores = part.tables["scores"]
+    low, high, text = _advantage(scores, baseline)
+    margin = _margin(scores, baseline)
+    text = f"{text}; margin {_number(margin)}"
+    if np.isnan(low):
         return None, text
-    side = int(row["low"] > 0) - int(row["high"] < 0)
-    side *= -1 if scores.attrs["metric"] == "rmse" else 1
-    return side, f"{text} ({_number(row['low'])} to {_number(row['high'])})"
-
-
-def _centers_against(baseline: str, wanted: int, part: Part) -> Finding:
-    side, text = _advantage(part.tables["scores"], baseline)
-    return None if side is None else side == wanted, text
+    if -margin <= low and high <= margin:
+        return True, text
+    return False if low > margin or high < -margin else INCONCLUSIVE, text
 
 
 def _ranks(best: list[str], worst: list[str], part: Part) -> Finding:
@@ -65,9 +89,20 @@ def _severity_leads(part: Part) -> Finding:
 
 def _centers_never_win(part: Part) -> Finding:
     by_k = part.tables["score_by_clusters"].query("n_clusters > 0").groupby("n_clusters")
-    sides = [_advantage(own, "random_trees")[0] for _, own in by_k]
-    text = f"surely better at {sides.count(1)} of {len(sides)} values of K"
-    return None if None in sides else 1 not in sides, text
+    n_better = n_ruled_out = 0
+    for _, scores in by_k:
+        low, high, _ = _advantage(scores, "random_trees")
+        if np.isnan(low):
+            return None, "one split gives no interval"
+        n_better += low > 0
+        n_ruled_out += high <= _margin(scores, "random_trees")
+    text = (
+        f"surely better at {n_better} of {len(by_k)} values of K; "
+        f"a gain beyond the margin is ruled out at {n_ruled_out}"
+    )
+    if n_better:
+        return False, text
+    return True if n_ruled_out == len(by_k) else INCONCLUSIVE, text
 
 
 def _clusters_score_alike(part: Part) -> Finding:
@@ -81,12 +116,25 @@ def _depths_differ(part: Part) -> Finding:
 
 
 def _clusters_do_not_specialize(part: Part) -> Finding:
-    p_values = [
-        f_oneway(*(scores for _, scores in group.groupby("cluster")["score"])).pvalue
-        for _, group in part.tables["group_scores"].groupby("group")
-    ]
-    text = "ANOVA by source tree: p = " + ", ".join(f"{p:.2g}" for p in p_values)
-    return not min(p_values) < _LEVEL / len(p_values), text
+    p_values, bounds = [], []
+    for _, group in part.tables["group_scores"].groupby("group"):
+        by_cluster = [scores for _, scores in group.groupby("cluster")["score"]]
+        p_values.append(f_oneway(*by_cluster).pvalue)
+        bounds += [_largest_difference(*pair) for pair in combinations(by_cluster, 2)]
+    text = (
+        f"ANOVA by source tree: p = {', '.join(f'{p:.2g}' for p in p_values)}; "
+        f"clusters may differ by up to {_number(max(bounds))}; margin {_number(_CLOSE_ACCURACY)}"
+    )
+    if min(p_values) < _LEVEL / len(p_values):
+        return False, text
+    return True if max(bounds) <= _CLOSE_ACCURACY else INCONCLUSIVE, text
+
+
+def _largest_difference(first: pd.Series, second: pd.Series) -> float:
+    """The far end of the interval of the difference between two mean accuracies."""
+    if len(first) + len(second) < 3:
+        return 1.0
+    return float(np.abs(ttest_ind(first, second).confidence_interval(1 - _LEVEL)).max())
 
 
 def _tests_pass(wanted: bool, comparisons: list[str], part: Part) -> Finding:
@@ -117,7 +165,7 @@ _CLAIMS: dict[str, list[tuple[str, str, Callable[[Part], Finding]]]] = {
         (
             "Fig. 3.10",
             "Centre trees do as well as the forest",
-            partial(_centers_against, "forest", 0),
+            partial(_centers_are_like, "forest"),
         ),
         (
             "Fig. 3.10",
@@ -136,7 +184,7 @@ _CLAIMS: dict[str, list[tuple[str, str, Callable[[Part], Finding]]]] = {
         (
             "Fig. 3.11",
             "Centre trees beat random trees",
-            partial(_centers_against, "random_trees", 1),
+            partial(_centers_beat, "random_trees"),
         ),
         ("Fig. 3.12", "Severity goes most with the target", _severity_leads),
     ],
@@ -151,7 +199,7 @@ _CLAIMS: dict[str, list[tuple[str, str, Callable[[Part], Finding]]]] = {
         (
             "Fig. 3.13",
             "Centre and random trees do alike",
-            partial(_centers_against, "random_trees", 0),
+            partial(_centers_are_like, "random_trees"),
         ),
     ],
     TUBERCULOSIS: [
@@ -160,7 +208,7 @@ _CLAIMS: dict[str, list[tuple[str, str, Callable[[Part], Finding]]]] = {
         (
             "Fig. 3.14",
             "Centre and random trees do alike",
-            partial(_centers_against, "random_trees", 0),
+            partial(_centers_are_like, "random_trees"),
         ),
         ("Fig. 3.14", "Both do worse than all other methods", partial(_ranks, [], _FEW)),
         ("Fig. 3.15", "Clusters of 20 trees differ in depth", _depths_differ),
@@ -189,10 +237,13 @@ _CLAIMS: dict[str, list[tuple[str, str, Callable[[Part], Finding]]]] = {
     ],
 }
 RULES = (
-    "Distinct clusters: prediction strength reaches 0.8. Better or alike: the 95% interval of "
-    "Nadeau and Bengio excludes or holds 0. Best and worst: the order of the mean scores. Differ "
-    "in depth: by 1 or more. Equally accurate: within 0.05. Follow the source trees: ANOVA at 5%, "
-    "after Bonferroni. Near the true tree: split_paths of at most 0.25 at the largest sample."
+    "Distinct clusters: assess_clusters finds stable groups. Better: the 95% interval of Nadeau "
+    "and Bengio excludes 0. Alike: that interval lies within a margin of 0.05 in accuracy, or 5% "
+    "of the baseline's RMSE; one that straddles the margin is inconclusive. Best and worst: the "
+    "order of the mean scores. Differ in depth: by 1 or more. Equally accurate: within 0.05. "
+    "Follow the source trees: ANOVA at 5%, after Bonferroni; do not follow them: every interval "
+    "between two clusters lies within 0.05. Near the true tree: split_paths of at most 0.25 at "
+    "the largest sample."
 )
 
 
@@ -201,7 +252,12 @@ def judge_claims(study: Study) -> pd.DataFrame:
 
 
 def _judge(study: Study) -> Iterator[tuple[str, ...]]:
-    verdicts = {True: "reproduced", False: "not reproduced", None: "not testable"}
+    verdicts = {
+        True: "reproduced",
+        False: "not reproduced",
+        INCONCLUSIVE: INCONCLUSIVE,
+        None: "not testable",
+    }
     for name, claims in _CLAIMS.items():
         title = TITLES[name].partition(" (")[0]
         for where, claim, judge in claims:
@@ -211,4 +267,4 @@ def _judge(study: Study) -> Iterator[tuple[str, ...]]:
                 holds, ours = None, f"birth-weight stand-in: {judge(study.parts[STAND_IN])[1]}"
             else:
                 holds, ours = None, "left out of this run"
-            yield title, where, claim, ours, verdicts[None if holds is None else bool(holds)]
+            yield title, where, claim, ours, verdicts[holds]

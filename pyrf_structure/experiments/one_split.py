@@ -1,6 +1,5 @@
 """Every method's score on one split of a table."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.clock import thread_seconds
 from pyrf_structure.clustering.cluster import find_centers
 from pyrf_structure.clustering.linkage import cut, link
 from pyrf_structure.comparisons import compare
@@ -42,7 +42,7 @@ class Plan:
 
 def run_split(table: Table, plan: Plan, split: int) -> Outcome:
     """Scores as (method, K, score), with K = 0 where it has no meaning; and CPU seconds."""
-    started, rng = time.thread_time(), task_rng(plan.seed, split, _SPLIT)
+    started, rng = thread_seconds(), task_rng(plan.seed, split, _SPLIT)
     train, test = table.split(plan.test_size, rng)
     training, seed = train.learn(MOST_UNORDERED[plan.engine]), draw_seed(rng)
     forest, fitting = grow(training, plan.engine, plan.n_trees, seed)
@@ -55,15 +55,15 @@ def run_split(table: Table, plan: Plan, split: int) -> Outcome:
         ranked = train.learn(MOST_UNORDERED["sklearn"])
         ranked_rows = encode_rows(ranked.predictors.features, test.X)
         for method in wanted:
-            before = time.thread_time()
+            before = thread_seconds()
             if method == "linear":
                 said = baselines.linear_predictions(ranked, ranked_rows)
             else:
                 said = baselines.pruned_tree(ranked, plan.criterion, seed).predict(ranked_rows)
-            fitting += time.thread_time() - before
+            fitting += thread_seconds() - before
             outputs = np.eye(len(forest.classes))[said] if forest.classes else said[:, None]
             scores.append((method, 0, _score(forest, outputs, target)))
-    return {"scores": scores, "seconds": time.thread_time() - started, "fitting_seconds": fitting}
+    return {"scores": scores, "seconds": thread_seconds() - started, "fitting_seconds": fitting}
 
 
 def _score(forest: Forest, outputs: Floats, target: NDArray[Any]) -> float:

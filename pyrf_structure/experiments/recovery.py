@@ -1,6 +1,5 @@
 """The thesis's open question (4.1): with enough rows, do a forest's trees become the true tree?"""
 
-import time
 from collections.abc import Iterable
 from functools import partial
 from math import isqrt
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure import synthetic
+from pyrf_structure._support.clock import thread_seconds
 from pyrf_structure.comparisons import compare
 from pyrf_structure.errors import InputError, check_count, check_seed
 from pyrf_structure.experiments.running import Outcome, Workers, draw_seed, run_tasks, task_rng
@@ -66,7 +66,7 @@ def _repeat(
     seed: int,
     repeat: int,
 ) -> Outcome:
-    started, rng = time.thread_time(), task_rng(seed, repeat)
+    started, rng = thread_seconds(), task_rng(seed, repeat)
     make_rows = partial(synthetic.make_rows, n_variables=n_variables, left_share=0.5, exact=True)
     while True:
         nested = synthetic.random_tree(n_variables, seed=rng) if given is None else given
@@ -91,4 +91,4 @@ def _repeat(
             }
             from_truth = {name: distances.matrix(name)[0, 1:] for name in _MEASURES}
             tables.append(pd.DataFrame(record | sizes_of | from_truth))
-    return {"tables": tables, "seconds": time.thread_time() - started}
+    return {"tables": tables, "seconds": thread_seconds() - started}

@@ -1,6 +1,5 @@
 """All experiments of the thesis's chapter 3, and its open question, on its own tables."""
 
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure import datasets, synthetic
+from pyrf_structure._support.clock import process_seconds
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.clustering import t_tests
 from pyrf_structure.errors import (
@@ -108,9 +108,9 @@ def run_study(
             continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # each report repeats its own
-            started = time.process_time()
+            started = process_seconds()
             part = parts[name] = _look_closely(name, X, y, trees, common)
-            seconds += time.process_time() - started
+            seconds += process_seconds() - started
             seconds += _repeat(name, X, y, part, n_splits, folder, common | vars(workers))
     return Study(parts, left_out, common["engine"], n_splits, seed, seconds)
 

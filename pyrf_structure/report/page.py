@@ -62,10 +62,12 @@ def write_report(analysis: Analysis, path: PathLike) -> None:
 
 
 def _flat(value: object) -> str:
+    if isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
+        return "; ".join(map(_flat, value))
     if not isinstance(value, Mapping):
         return str(value)
     return ", ".join(
         f"{name} ({_flat(part)})" if isinstance(part, Mapping) else f"{name} {part}"
         for name, part in value.items()
-        if part != []
+        if part not in ([], "")
     )

@@ -37,7 +37,7 @@ def test_three_signals_are_three_groups_by_prediction_only():
     )
     analysis = prs.analyze(merged, rows, comparisons="prediction", n_clusters="auto")
     assert analysis.clustering.labels.tolist() == np.repeat(range(3), 20).tolist()
-    assert "By their predictions: 3 real groups" in analysis.findings["groups"]
+    assert "By their predictions: 3 stable groups" in analysis.findings["groups"]
 
 
 def test_results_are_short_in_a_notebook(model):

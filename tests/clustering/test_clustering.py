@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
+from points import blobs, of_points
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import ttest_ind
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
@@ -12,20 +13,7 @@ from support import REFERENCE, forest_of, reference_csv, tree_of
 import pyrf_structure as prs
 from pyrf_structure.clustering.drivers import adjusted_rand_index
 from pyrf_structure.clustering.mds import classical_mds
-from pyrf_structure.clustering.verdict import silhouettes
-
-
-def of_points(points, **functions):
-    """Dissimilarities among single leaves whose outputs are the given points."""
-    points = np.asarray(points, dtype=float).reshape(len(points), -1)
-    trees = [tree_of({}).replace(value=[point]) for point in points]
-    forest = forest_of(trees, 1, classes=range(points.shape[1]))
-    return prs.compare(forest, functions or "prediction", [[0]], normalize="none")
-
-
-def blobs(sizes, seed=0):
-    truth = np.repeat(np.arange(len(sizes)), sizes)
-    return 12 * np.eye(5)[truth] + np.random.default_rng(seed).normal(size=(len(truth), 5)), truth
+from pyrf_structure.clustering.silhouette import silhouettes
 
 
 @pytest.fixture(scope="module")
@@ -76,25 +64,6 @@ def test_mds_clips_negative_eigenvalues():
 def test_bad_options_are_named(options, message):
     with pytest.raises(prs.InputError, match=message):
         prs.cluster(of_points(range(4)), **options)
-
-
-@pytest.mark.parametrize("sizes", [[90], [60, 30], [30, 30, 30], [300, 200, 100, 100]])
-def test_auto_finds_the_groups_that_are_there(sizes):
-    points, truth = blobs(sizes)
-    c = prs.cluster(of_points(points), "auto")
-    assert_array_equal(c.labels, truth)
-    assert c.verdict.n_trees == min(len(truth), 500)
-    assert min(c.verdict.stability) > 0.95
-    assert ("no real groups" in str(c.verdict)) == (len(sizes) == 1)
-
-
-@pytest.mark.parametrize("points", [[0] * 60, [*np.linspace(0, 1, 2), *[0.5] * 57, 1000]])
-def test_copies_and_outliers_are_not_groups(points):
-    assert prs.assess_clusters(of_points(points)).n_clusters == 1
-
-
-def test_too_few_trees_to_tell():
-    assert "too few trees" in str(prs.cluster(of_points(range(11)), "auto").verdict)
 
 
 def test_silhouettes_and_rand_index_match_scikit_learn():
@@ -160,7 +129,8 @@ def test_profiles_in_numbers_and_words():
     stumps = [tree_of({1: (2, 2)}).replace(value=np.full(3, value)) for value in (1, 3)]
     forest = forest_of([chain, *stumps], 2)
     c = prs.cluster(prs.compare(forest, backend="python"), 2)
-    profiles = prs.profile_clusters(forest, c, np.zeros((2, 2)), [2, 2])
+    with pytest.warns(prs.DataWarning, match="constant"):
+        profiles = prs.profile_clusters(forest, c, np.zeros((2, 2)), [2, 2])
     wanted = {
         "n_trees": [1, 2],
         "mean_depth": [3.0, 1.0],

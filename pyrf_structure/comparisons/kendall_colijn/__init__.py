@@ -1,10 +1,9 @@
 """The Kendall-Colijn comparison, and the choice among its three backends."""
 
-from pyrf_structure._support.compiled import numba_is_available
+from pyrf_structure._support.compiled import numba_is_available, require_numba
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.comparisons.kendall_colijn import in_numpy, in_r
-from pyrf_structure.errors import DependencyError
 from pyrf_structure.forest import Forest
 from pyrf_structure.r import session, treespace
 
@@ -18,8 +17,8 @@ _MOST_NODES_FOR_NUMPY = 20_000
 def choose_backend(forest: Forest, backend: str) -> str:
     if backend == "r":
         session.require(*treespace.PACKAGES)
-    elif backend == "numba" and not numba_is_available():
-        raise DependencyError("numba cannot be imported; run: pip install --upgrade numba")
+    elif backend == "numba":
+        require_numba()
     if backend != "auto":
         return backend
     sizes = [tree.n_nodes for tree in forest.trees]

@@ -1,0 +1,89 @@
+"""Whether clusters come back when the trees are halved at random."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure.clustering.groups import STRAY, nearest_groups, ward_groups
+from pyrf_structure.clustering.linkage import contingency, cut, link
+
+_N_HALVINGS = 25
+_SMALLEST_GROUP_IN_A_HALF = 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Half:
+    trees: Ints
+    partitions: dict[int, Ints]
+
+
+def prediction_strengths(
+    distances: Floats, candidates: Sequence[int], rng: np.random.Generator
+) -> Floats:
+    """For each number of groups, how well one half's groups predict the other's.
+
+    After Tibshirani and Walther (2005). A halving in which a half lacks that many groups scores 0.
+    """
+    squared = distances**2
+    totals = np.zeros(len(candidates))
+    for _ in range(_N_HALVINGS):
+        first, second = (
+            _cluster_half(distances, trees, max(candidates))
+            for trees in np.array_split(rng.permutation(len(distances)), 2)
+        )
+        for position, n_groups in enumerate(candidates):
+            if n_groups in first.partitions and n_groups in second.partitions:
+                totals[position] += _strength(squared, first, second, n_groups)
+                totals[position] += _strength(squared, second, first, n_groups)
+    return totals / (2 * _N_HALVINGS)
+
+
+def _cluster_half(distances: Floats, trees: Ints, most_groups: int) -> _Half:
+    within = distances[np.ix_(trees, trees)]
+    return _Half(trees, ward_groups(within, most_groups, _SMALLEST_GROUP_IN_A_HALF))
+
+
+def _strength(squared: Floats, train: _Half, test: _Half, n_groups: int) -> float:
+    labels = test.partitions[n_groups]
+    is_grouped = labels != STRAY
+    predicted = nearest_groups(
+        squared[np.ix_(test.trees[is_grouped], train.trees)],
+        squared[np.ix_(train.trees, train.trees)],
+        train.partitions[n_groups],
+    )
+    table = np.zeros((n_groups, n_groups), dtype=np.int64)
+    np.add.at(table, (labels[is_grouped], predicted), 1)
+    # Predicting one big group keeps every pair together, so agreement must hold both ways.
+    return min(_worst_share_kept_together(table), _worst_share_kept_together(table.T))
+
+
+def _worst_share_kept_together(table: Ints) -> float:
+    """The least share, over the table's rows, of a row's pairs that fall in one column."""
+    sizes = table.sum(axis=1)
+    pairs_kept = (table * (table - 1)).sum(axis=1)
+    return float((pairs_kept / np.maximum(sizes * (sizes - 1), 1)).min())
+
+
+def stabilities(
+    distances: Floats, labels: Ints, linkage: str, rng: np.random.Generator, on: str = "distances"
+) -> Floats:
+    """Each cluster's mean Jaccard index with its best match in random halves (Hennig, 2007).
+
+    NaN for a cluster that no half held two trees of: one tree always agrees with itself.
+    """
+    n_clusters = labels.max() + 1
+    totals, counts = np.zeros(n_clusters), np.zeros(n_clusters)
+    for _ in range(2 * _N_HALVINGS):
+        half = sample_indices(len(labels), (len(labels) + 1) // 2, rng)
+        merges = link(squareform(distances[np.ix_(half, half)], checks=False), linkage, on)
+        table = contingency(labels[half], cut(merges, len(np.unique(labels[half]))))
+        sizes = table.sum(axis=1)
+        jaccard = (table / (sizes[:, None] + table.sum(axis=0) - table)).max(axis=1)
+        seen = np.flatnonzero(sizes > 1)
+        totals[seen] += jaccard[seen]
+        counts[seen] += 1
+    return np.divide(totals, counts, out=np.full(n_clusters, np.nan), where=counts > 0)
