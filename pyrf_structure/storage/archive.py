@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,17 @@ from pyrf_structure.clustering import Clustering
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.errors import DataWarning, InputError
 from pyrf_structure.forest import Forest
-from pyrf_structure.storage.manifest import describe, rebuild
+from pyrf_structure.storage.manifest import UnknownContentError, describe, rebuild, require_known
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_ZIP_START = b"PK"
+_OTHER_SUFFIXES = [
+    *("rds", "rda", "rdata", "r", "qs"),
+    *("pkl", "pickle", "joblib", "skops", "json", "ubj", "txt", "onnx", "pmml", "npy", "h5"),
+    *("csv", "tsv", "xls", "xlsx", "parquet", "feather", "mat", "sav", "dta", "xml", "yaml"),
+    *("html", "htm", "pdf", "png", "svg", "nwk", "newick", "gz", "bz2", "xz"),
+]
 
 Result = Analysis | Forest | Dissimilarities | Clustering
 
@@ -28,12 +36,23 @@ Result = Analysis | Forest | Dissimilarities | Clustering
 def save(result: Result, path: PathLike) -> None:
     """Write an Analysis, Forest, Dissimilarities or Clustering to one file, without pickle.
 
-    An earlier file at ``path`` is replaced only once the new one is complete.
+    Parameters
+    ----------
+    result
+        What to save.
+    path
+        The file, best named ``.npz``: the format is the same whatever the suffix. An earlier file
+        is replaced only once the new one is complete.
 
     Examples
     --------
-    >>> save(analysis, "analysis.npz")  # doctest: +SKIP
-    >>> load("analysis.npz").clustering.labels  # doctest: +SKIP
+    >>> import tempfile
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     prs.save(forest, f"{folder}/forest.npz")
+    ...     len(prs.load(f"{folder}/forest.npz"))
+    5
     """
     if not isinstance(result, Result):
         raise InputError(
@@ -47,6 +66,7 @@ def save(result: Result, path: PathLike) -> None:
             DataWarning,
             stacklevel=2,
         )
+    _warn_of_suffix(Path(path))
     arrays: dict[str, Any] = {}
     manifest = json.dumps(describe(result, arrays))
     arrays["manifest"] = np.frombuffer(manifest.encode(), dtype=np.uint8)
@@ -57,16 +77,63 @@ def save(result: Result, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read what ``save`` wrote, in this or any earlier release. No code in the file is run."""
+    """Read what ``save`` wrote, in this or any earlier release. No code in the file is run.
+
+    Parameters
+    ----------
+    path
+        The file. One from a later release is refused if it holds anything unknown.
+
+    Returns
+    -------
+    Analysis, Forest, Dissimilarities or Clustering
+        Whichever was saved.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     prs.save(forest, f"{folder}/forest.npz")
+    ...     prs.load(f"{folder}/forest.npz").classes
+    ('setosa', 'versicolor', 'virginica')
+    """
+    arrays = _read_file(path)
+    try:
+        members = [name for name in arrays if not name.startswith("array_")]
+        require_known("the member", members, ("manifest", "format_version"))
+        manifest = json.loads(arrays["manifest"].tobytes())
+        result = rebuild(manifest, arrays, int(arrays["format_version"]))
+        if not isinstance(result, Result):
+            raise UnknownContentError(f"a {type(result).__name__}")
+    except MemoryError:
+        raise
+    except UnknownContentError as error:
+        raise InputError(
+            f"{path} holds {error}, which this release does not know; upgrade pyrf_structure."
+        ) from error
+    except Exception as error:  # the checksum is sound, so the file is as it was written
+        reason = str(error).split(";")[0].rstrip(".")
+        raise InputError(
+            f"{path} is intact but holds what this release cannot read ({reason}); "
+            "upgrade pyrf_structure."
+        ) from error
+    return result
+
+
+def _read_file(path: PathLike) -> dict[str, NDArray[Any]]:
     try:
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}; check the path.") from error
     try:
-        with file, ZipFile(file) as archive:
-            arrays = _read_arrays(archive, path)
-        return rebuild(json.loads(arrays["manifest"].tobytes()), arrays)
-    except InputError:
+        with file:
+            if not _ZIP_START.startswith(file.read(len(_ZIP_START))) and not is_zipfile(file):
+                raise _foreign(path)
+            with ZipFile(file) as archive:
+                return _read_arrays(archive, path)
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # zip, zlib and NumPy each have many ways to fail on bad bytes
         raise _damaged(path) from error
@@ -77,14 +144,16 @@ def _read_arrays(archive: ZipFile, path: PathLike) -> dict[str, NDArray[Any]]:
         with archive.open(member) as stream:
             return np.lib.format.read_array(stream, allow_pickle=False)
 
-    size = sum(member.file_size for member in archive.infolist())
-    check_memory(2 * size, f"Opening {path}", "open it on a larger machine")
+    if not {"format_version.npy", "manifest.npy", "array_0.npy"} & set(archive.namelist()):
+        raise _foreign(path)
     version = int(read("format_version.npy"))
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version} and this release reads up to {FORMAT_VERSION}; "
             "upgrade pyrf_structure."
         )
+    size = sum(member.file_size for member in archive.infolist())
+    check_memory(2 * size, f"Opening {path}", "open it on a larger machine")
     arrays = {member.removesuffix(".npy"): read(member) for member in archive.namelist()}
     if not np.array_equal(arrays.pop("checksum"), _checksum(arrays)):
         raise _damaged(path)
@@ -100,7 +169,24 @@ def _checksum(arrays: Mapping[str, NDArray[Any]]) -> NDArray[np.uint8]:
 
 
 def _damaged(path: PathLike) -> InputError:
+    return InputError(f"{path} is damaged; restore it from a copy or run the analysis again.")
+
+
+def _foreign(path: PathLike) -> InputError:
     return InputError(
-        f"{path} is damaged, or was not written by pyrf_structure.save; restore it from a copy "
-        "or run the analysis again."
+        f"{path} was not written by pyrf_structure.save; open a model with read_forest, or a "
+        "table with read_table."
     )
+
+
+def _warn_of_suffix(path: Path) -> None:
+    name = path.name.lower()  # .RData is a whole name
+    for suffix in _OTHER_SUFFIXES:
+        if name.endswith(f".{suffix}"):
+            warnings.warn(
+                f"{path} is written in pyrf_structure's own format, not as a .{suffix} file, and "
+                "only pyrf_structure.load opens it; end its name in .npz. For other programs, "
+                "see Forest.to_gettree and to_frame.",
+                DataWarning,
+                stacklevel=3,
+            )

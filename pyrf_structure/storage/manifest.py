@@ -1,10 +1,10 @@
 """Results as JSON that points to arrays, and back.
 
-The names of the types below and of their fields are part of the format. A new field needs a
-default; any other change needs a new format version and a migration in ``rebuild``.
+The names of the types below and of their fields are part of the format. Any change needs a new
+format version: a new field also needs a default, and anything else a step in ``migrations``.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from itertools import pairwise
 from typing import Any
@@ -18,9 +18,10 @@ from pyrf_structure.analysis import Analysis, Evaluation
 from pyrf_structure.clustering import Clustering, Verdict
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.comparisons.condensed import Condensed
-from pyrf_structure.errors import InputError
+from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest, Tree
 from pyrf_structure.forest.tree import ARRAY_NAMES
+from pyrf_structure.storage.migrations import migrate
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -38,6 +39,10 @@ _RECORDS = {
 }
 _NOT_SAVED = ("transform", "_r_model", "_witnesses")
 _NODE_ARRAYS = [name for name in ARRAY_NAMES if name != "left_categories"]
+
+
+class UnknownContentError(Exception):
+    """A part of a file that this release does not know, and so must not skip."""
 
 
 def describe(value: Any, arrays: Arrays) -> Any:
@@ -61,13 +66,17 @@ def describe(value: Any, arrays: Arrays) -> Any:
         columns = {name: _column_values(column) for name, column in value.items()}
         return ["table", describe([columns, value.attrs], arrays)]
     if type(value) in _RECORDS.values():
-        names = [field.name for field in fields(value) if field.name not in _NOT_SAVED]
-        contents = {name: describe(getattr(value, name), arrays) for name in names}
+        contents = {name: describe(getattr(value, name), arrays) for name in _saved_fields(value)}
         return [type(value).__name__, contents]
     raise InputError(f"Cannot save {value!r}; use only text and numbers as labels and options.")
 
 
-def rebuild(described: Any, arrays: Arrays) -> Any:
+def rebuild(described: Any, arrays: Arrays, version: int) -> Any:
+    """The reverse of ``describe``, for a manifest of the given format version."""
+
+    def inner(part: Any) -> Any:
+        return rebuild(part, arrays, version)
+
     if not isinstance(described, list):
         return described
     kind, contents = described
@@ -75,18 +84,30 @@ def rebuild(described: Any, arrays: Arrays) -> Any:
         arrays[contents].flags.writeable = False
         return arrays[contents]
     if kind == "trees":
-        return _unpack_trees(rebuild(contents, arrays))
+        return _unpack_trees(migrate("trees", inner(contents), version))
     if kind in ("list", "tuple"):
-        items = [rebuild(item, arrays) for item in contents]
+        items = [inner(item) for item in contents]
         return items if kind == "list" else tuple(items)
     if kind == "dict":
-        return {rebuild(key, arrays): rebuild(item, arrays) for key, item in contents}
+        return {inner(key): inner(item) for key, item in contents}
     if kind == "table":
-        columns, attrs = rebuild(contents, arrays)
+        columns, attrs = inner(contents)
         table = pd.DataFrame(columns)
         table.attrs = attrs
         return table
-    return _RECORDS[kind](**{name: rebuild(item, arrays) for name, item in contents.items()})
+    require_known("the kind", [kind], _RECORDS)
+    values = migrate(kind, {name: inner(item) for name, item in contents.items()}, version)
+    require_known(f"the {kind} field", values, _saved_fields(_RECORDS[kind]))
+    return _RECORDS[kind](**values)
+
+
+def require_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise UnknownContentError(f"{what} {quoted(unknown)}")
+
+
+def _saved_fields(record: Any) -> list[str]:
+    return [field.name for field in fields(record) if field.name not in _NOT_SAVED]
 
 
 def _column_values(column: pd.Series) -> NDArray[Any] | list[Any]:
@@ -106,6 +127,7 @@ def _pack_trees(trees: Sequence[Tree]) -> Arrays:
 
 
 def _unpack_trees(packed: Arrays) -> tuple[Tree, ...]:
+    require_known("the tree array", packed, (*ARRAY_NAMES, "n_nodes", "category_shapes"))
     sizes, shapes = packed["n_nodes"], packed["category_shapes"]
     check_forest_size(len(sizes), int(sizes.sum()))
     nodes = pairwise(np.cumsum([0, *sizes]))

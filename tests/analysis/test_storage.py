@@ -1,20 +1,22 @@
 import dataclasses
+import json
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import pytest
+from fixtures.make_saved import answers
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import FIXTURES, assert_same_forest
+from support import FIXTURES, REFERENCE, assert_same_forest
 
 import pyrf_structure as prs
 from pyrf_structure._support.files import write_csv
-from pyrf_structure.storage import archive
+from pyrf_structure.storage import archive, manifest, migrations
 
 VERSION_1 = FIXTURES / "analysis_v1.npz"
 X, Y = prs.datasets.load_birth_weight()
@@ -25,7 +27,7 @@ def assert_same(first, second):
         assert_same_forest(first, second)
     if dataclasses.is_dataclass(first):
         for field in dataclasses.fields(first):
-            if field.name not in ("trees", "_r_model"):
+            if field.name not in ("trees", "_r_model", "_witnesses"):
                 assert_same(getattr(first, field.name), getattr(second, field.name))
     elif isinstance(first, pd.DataFrame):
         pd.testing.assert_frame_equal(first, second, check_exact=True)
@@ -65,12 +67,94 @@ def test_format_version_1_opens_whole(tmp_path):
     assert "held-out rows" in (tmp_path / "report.html").read_text()
 
 
-def test_a_newer_file_is_refused(tmp_path, monkeypatch):
+def assert_holds(now, now_arrays, then, then_arrays):
+    """Everything in the earlier manifest is in today's, which may have more fields."""
+    if isinstance(then, dict):
+        for name in then:
+            assert_holds(now[name], now_arrays, then[name], then_arrays)
+    elif not isinstance(then, list):
+        np.testing.assert_equal(now, then)
+    elif then[:1] == ["array"]:
+        assert_array_equal(now_arrays[now[1]], then_arrays[then[1]], strict=True)
+    else:
+        for ours, theirs in zip(now, then, strict=True):
+            assert_holds(ours, now_arrays, theirs, then_arrays)
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(FIXTURES.glob("saved_v*/*.npz")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_each_type_of_each_version_opens_whole(path):
+    loaded, saved, arrays = prs.load(path), dict(np.load(path)), {}
+    assert path.parent.name == f"saved_v{saved['format_version']}"
+    described = manifest.describe(loaded, arrays)
+    assert_holds(described, arrays, json.loads(saved["manifest"].tobytes()), saved)
+    expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    np.testing.assert_allclose(answers(loaded), expected, rtol=1e-12)
+
+
+def test_a_later_version_says_upgrade(tmp_path, monkeypatch):
+    later = archive.FORMAT_VERSION + 1
     with monkeypatch.context() as future:
-        future.setattr(archive, "FORMAT_VERSION", 2)
+        future.setattr(archive, "FORMAT_VERSION", later)
         prs.save(prs.load(VERSION_1), tmp_path / "new.npz")
-    with pytest.raises(prs.InputError, match=r"version 2.*upgrade"):
+    with pytest.raises(prs.InputError, match=rf"version {later}.*upgrade"):
         prs.load(tmp_path / "new.npz")
+
+
+@pytest.mark.parametrize(
+    ("ours", "later", "named"),
+    [
+        ('"precision":', '"offsets": 1, "precision":', "the Forest field 'offsets'"),
+        ('"is_date":', '"unit": "kg", "is_date":', "the Feature field 'unit'"),
+        ('"Verdict"', '"Ruling"', "the kind 'Ruling'"),
+        ('"tuple"', '"set"', "the kind 'set'"),
+        ('["threshold",', '["weight", 1], ["threshold",', "the tree array 'weight'"),
+        ('"identity"', '"probit"', "link is 'probit'"),
+    ],
+)
+def test_unknown_contents_under_a_sound_checksum_say_upgrade(tmp_path, ours, later, named):
+    arrays = dict(np.load(VERSION_1))
+    text = arrays["manifest"].tobytes().decode().replace(ours, later, 1)
+    arrays["manifest"] = np.frombuffer(text.encode(), dtype=np.uint8)
+    np.savez(tmp_path / "damaged.npz", **arrays)
+    del arrays["checksum"]
+    np.savez(tmp_path / "later.npz", **arrays, checksum=archive._checksum(arrays))
+    with pytest.raises(prs.InputError, match=f"{named}.*; upgrade pyrf_structure"):
+        prs.load(tmp_path / "later.npz")
+    with pytest.raises(prs.InputError, match="is damaged"):
+        prs.load(tmp_path / "damaged.npz")
+
+
+def test_a_migration_runs_only_on_the_versions_before_it(tmp_path, monkeypatch):
+    prs.save(prs.load(VERSION_1), tmp_path / "today.npz")
+    monkeypatch.setitem(migrations.STEPS, ("Forest", 1), lambda old: old | {"source": "migrated"})
+    assert prs.load(VERSION_1).forest.source == "migrated"
+    assert prs.load(tmp_path / "today.npz").forest.source == "randomForest"
+
+
+def test_another_programs_file_is_not_called_damaged(tmp_path):
+    np.savez(tmp_path / "numbers.npz", x=[1, 2])
+    for path in (tmp_path / "numbers.npz", REFERENCE / "iris" / "forest.rds"):
+        with pytest.raises(prs.InputError, match=r"was not written by pyrf_structure\.save"):
+            prs.load(path)
+
+
+@pytest.mark.parametrize("name", ["small.rds", ".RData", "model.PKL", "trees.csv.gz", "a.json"])
+def test_the_suffix_of_another_format_is_warned_of(tmp_path, name):
+    forest = prs.load(VERSION_1).forest
+    with pytest.warns(prs.DataWarning, match="own format"):
+        prs.save(forest, tmp_path / name)
+    assert_same_forest(prs.load(tmp_path / name), forest)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["small.npz", "small", "run.2024", "birds"])
+def test_other_names_are_not(tmp_path, name):
+    prs.save(prs.load(VERSION_1).clustering, tmp_path / name)
+    assert prs.load(tmp_path / name).n_clusters == 3
 
 
 @given(seed=st.integers(0, 2**32), damage=st.sampled_from(["cut", "bytes", "array", "absent"]))
