@@ -1,7 +1,6 @@
 """Sizes past which work is refused before anything is allocated."""
 
-import psutil
-
+from pyrf_structure._support.memory import find_shortage
 from pyrf_structure.errors import InputError
 
 MAX_TREES = 1_000_000
@@ -22,9 +21,6 @@ def check_forest_size(n_trees: int, n_nodes: int = 0, n_features: int = 0) -> No
 
 
 def check_memory(n_bytes: float, work: str, remedy: str) -> None:
-    installed = psutil.virtual_memory().total
-    if n_bytes > installed:
-        raise InputError(
-            f"{work} needs about {n_bytes / 1e9:,.1f} GB, and this machine has "
-            f"{installed / 1e9:,.1f} GB; {remedy}."
-        )
+    """Refuse work that needs ``n_bytes`` on top of what is in use, if any limit leaves less."""
+    if shortage := find_shortage(n_bytes):
+        raise InputError(f"{work} {shortage}; allow more memory, or {remedy}.")

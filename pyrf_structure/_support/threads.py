@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
 
+from pyrf_structure._support.memory import MB, find_shortage
 from pyrf_structure._support.progress import progress
 from pyrf_structure.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_STACK = 9 * MB
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -26,6 +29,8 @@ def map_threads(
 ) -> list[R]:
     if n_threads == 1 or len(items) == 1:
         return [function(item) for item in progress(items, description)]
+    if shortage := find_shortage(0, mapped=n_threads * _STACK):
+        raise InputError(f"Starting {n_threads} threads {shortage}; lower n_jobs (--jobs).")
     pool = ThreadPoolExecutor(n_threads)
     try:
         return list(progress(pool.map(function, items), description, len(items)))

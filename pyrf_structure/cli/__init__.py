@@ -36,16 +36,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold letters that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _build_parser().parse_args(argv)
+    from pyrf_structure._support.libraries import make_room
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
             warnings.showwarning = partial(_show_warning, set())
+            make_room()
             return _COMMANDS[args.command][0].run(args)
     except (PyrfError, OSError) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1
     except MemoryError:
-        print("error: The machine ran out of memory; use fewer trees or rows.", file=sys.stderr)
+        print("error: Memory ran out; allow more, or use fewer trees or rows.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted; no file was left half written.", file=sys.stderr)

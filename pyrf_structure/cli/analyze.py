@@ -44,12 +44,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pyrf_structure._support.files import staged_folder
+    from pyrf_structure._support.libraries import require_room
+
+    require_room("matplotlib")
+    from pyrf_structure._support.folders import check_folder, staged_folder
     from pyrf_structure.analysis import analyze
     from pyrf_structure.comparisons import COMPARISONS, THESIS_COMPARISONS
     from pyrf_structure.errors import check_choice
     from pyrf_structure.r import session, treespace
-    from pyrf_structure.report.folder import FORMATS, write_results
+    from pyrf_structure.report.folder import write_results
+    from pyrf_structure.report.layouts import ANALYSIS, FORMATS
 
     # What can be refused at once is, before a forest is grown.
     for name in args.formats:
@@ -58,24 +62,25 @@ def run(args: argparse.Namespace) -> int:
         check_choice("A comparison", name, COMPARISONS)
     if args.backend == "r":
         session.require(*treespace.PACKAGES)
-    with staged_folder(args.out) as folder:
-        given = inputs.load(args)
-        analysis = analyze(
-            given.forest,
-            given.X,
-            given.y,
-            X_test=given.X_test,
-            y_test=given.y_test,
-            n_clusters=args.clusters,
-            comparisons=args.comparisons or THESIS_COMPARISONS,
-            backend=args.backend,
-            normalize=args.normalize,
-            weights=args.weights,
-            linkage=args.linkage,
-            on=args.on,
-            seed=args.seed,
-            n_jobs=args.jobs,
-        )
+    check_folder(args.out, ANALYSIS)
+    given = inputs.load(args)
+    analysis = analyze(
+        given.forest,
+        given.X,
+        given.y,
+        X_test=given.X_test,
+        y_test=given.y_test,
+        n_clusters=args.clusters,
+        comparisons=args.comparisons or THESIS_COMPARISONS,
+        backend=args.backend,
+        normalize=args.normalize,
+        weights=args.weights,
+        linkage=args.linkage,
+        on=args.on,
+        seed=args.seed,
+        n_jobs=args.jobs,
+    )
+    with staged_folder(args.out, ANALYSIS) as folder:
         write_results(analysis, folder, args.formats)
     width = min(shutil.get_terminal_size((100, 0)).columns, 100)
     for sentences in analysis.findings.values():

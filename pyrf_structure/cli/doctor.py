@@ -6,7 +6,7 @@ import shutil
 from importlib.util import find_spec
 
 from pyrf_structure import __version__
-from pyrf_structure.errors import DependencyError
+from pyrf_structure.errors import PyrfError
 
 _EXTRAS = {
     "skops": ("scikit-learn model files", "skops"),
@@ -59,7 +59,7 @@ def _check_r() -> bool:
         try:
             session.require(package)
             _report(package, True, found.packages[package])
-        except DependencyError as error:
+        except PyrfError as error:
             _report(package, False, str(error))
             works = False
     return works

@@ -31,13 +31,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pyrf_structure._support.files import staged_folder
+    from pyrf_structure._support.libraries import require_room
+
+    require_room("sklearn", "matplotlib")
+    from pyrf_structure._support.folders import check_folder, staged_folder
     from pyrf_structure.experiments.running import Workers
     from pyrf_structure.experiments.study import TITLES, run_study
-    from pyrf_structure.report.study import write_study
+    from pyrf_structure.report.study import STUDY, write_study
 
     if (args.tb is None) != (args.tb_target is None):
         raise InputError("--tb and --tb-target go together; give both.")
+    check_folder(args.out, STUDY)
     study = run_study(
         args.out / "splits",
         args.datasets,
@@ -48,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         workers=Workers(args.jobs, args.scheduler),
         announce=lambda title: print(f"{title} ...", flush=True),
     )
-    with staged_folder(args.out) as folder:
+    with staged_folder(args.out, STUDY) as folder:
         claims = write_study(study, folder)
     for name, reason in study.left_out.items():
         print(f"Left out {TITLES[name]}: {reason}")

@@ -15,8 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from pyrf_structure import __version__
 from pyrf_structure._support.files import PathLike, atomic_path
+from pyrf_structure._support.folders import taking_turns
 from pyrf_structure._support.optional import import_optional
 from pyrf_structure._support.progress import progress
+from pyrf_structure._support.scratch import clear_abandoned
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.errors import DataWarning, InputError, quoted
 
@@ -44,9 +46,10 @@ def claim_folder(folder: Path, settings: Mapping[str, Any]) -> None:
     """Mark a folder as holding results of these settings, or refuse if it holds others."""
     path = folder / "settings.json"
     own = json.loads(json.dumps({"version": __version__, **settings}))
-    if not path.exists():
-        _write(path, own)
-    elif (found := _read(path)) != own:
+    with taking_turns(folder):
+        if not path.exists():
+            _write(path, own)
+    if (found := _read(path)) != own:
         different = [name for name in found | own if found.get(name) != own.get(name)]
         raise InputError(
             f"{folder} holds results made with other settings ({quoted(different)}); "
@@ -58,6 +61,8 @@ def run_tasks(
     task: Callable[[int], Outcome], n_tasks: int, workers: Workers, folder: PathLike | None = None
 ) -> list[Outcome]:
     """``task(0)``, ``task(1)``, ..., skipping those whose outcome is in ``folder``."""
+    if folder:
+        clear_abandoned(Path(folder), ("file",), [f"{number}.json" for number in range(n_tasks)])
     paths = [Path(folder, f"{number}.json") for number in range(n_tasks)] if folder else []
     done = {number: _read(path) for number, path in enumerate(paths) if path.exists()}
     # With no arguments, Dask ships the data with each task, and a lost worker takes none along.

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from pyrf_structure._support.clock import thread_seconds
-from pyrf_structure._support.limits import check_forest_size, check_memory
+from pyrf_structure._support.libraries import require_room
+from pyrf_structure._support.limits import check_forest_size
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.errors import InputError, check_choice, check_count, check_seed
-from pyrf_structure.fitting import out_of_bag
+from pyrf_structure.fitting import footprint, out_of_bag
 from pyrf_structure.fitting.suspects import with_warnings
 from pyrf_structure.fitting.training import Training, prepare
 from pyrf_structure.forest import Forest
@@ -25,8 +26,6 @@ from pyrf_structure.readers import read_forest
 ENGINES = ("auto", "r", "sklearn")
 # scikit-learn splits on numbers alone, so any three levels need an order.
 MOST_UNORDERED = {"r": BITS_IN_A_MASK, "sklearn": 2}
-
-_BYTES_A_ROW_AND_TREE = 60
 
 
 def fit_forest(
@@ -109,17 +108,22 @@ def grow(
 ) -> tuple[Forest, float]:
     """The forest, and the CPU seconds that this thread, or R for it, spent in the engine."""
     n_rows, n_features = training.predictors.rows.shape
-    check_memory(_BYTES_A_ROW_AND_TREE * n_rows * n_trees, f"{n_trees:,} trees", "grow fewer")
     if max_features is None:
         max_features = isqrt(n_features) if training.target.classes else max(n_features // 3, 1)
     if check_count("max_features", max_features) > n_features:
         raise InputError(f"max_features is {max_features}; there are {n_features} variables.")
     started = thread_seconds()
     if engine == "r":
+        footprint.check_for_r(training, n_trees)
         with _fit_in_r(training, n_trees, seed, max_features, importance) as file:
             seconds = thread_seconds() - started
+            footprint.check_for_reading(training, n_trees, file)
             grown = read_forest(file)
     else:
+        require_room("sklearn")
+        if not footprint.surely_fits_scikit_learn(training, n_trees):
+            (trial,) = _fit_in_scikit_learn(training, 1, seed, max_features, 1).estimators_
+            footprint.check_for_scikit_learn(training, n_trees, trial.tree_.node_count)
         model = _fit_in_scikit_learn(training, n_trees, seed, max_features, n_threads)
         seconds = thread_seconds() - started
         grown = read_forest(model)
@@ -134,6 +138,7 @@ def grow(
         has_feature_names=training.has_names,
         target_name=training.target.name,
         notes=training.notes,
+        maybe_codes=(),
         _witnesses=(),  # the engine's model knows only encoded rows
         options={
             "engine": engine,

@@ -1,7 +1,7 @@
 """A user's table, checked and encoded for an engine."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -55,5 +55,10 @@ def prepare(
         )
     kept = frame.drop(columns=dropped)[target.is_present]
     predictors = learn_predictors(kept, target, declared, most_unordered, notes)
-    is_whole = len(predictors.features) == frame.shape[1]  # or positions no longer fit
-    return Training(predictors, target, has_names or not is_whole, tuple(notes))
+    if not has_names and len(predictors.features) < frame.shape[1]:
+        placed = tuple(
+            replace(feature, position=frame.columns.get_loc(feature.name))
+            for feature in predictors.features
+        )
+        predictors = replace(predictors, features=placed)
+    return Training(predictors, target, has_names, tuple(notes))

@@ -36,6 +36,7 @@ def encode_target(forest: Forest, y: Any, n_rows: int, name: str = "y") -> NDArr
     column = as_column(y, n_rows)
     if n_missing := column.isna().sum():
         raise InputError(f"{name} is missing in {n_missing} rows; leave those rows out.")
+    target: NDArray[Any]
     if forest.classes is None:
         target = as_numbers(name, column)
         require_finite(target, name)

@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
@@ -16,15 +16,23 @@ from typing import Any
 
 import numpy as np
 
-from pyrf_structure.errors import DependencyError, PyrfError
+from pyrf_structure._support.libraries import has_room_to_spare, require_room
+from pyrf_structure.errors import DependencyError, InputError, PyrfError
 from pyrf_structure.r.probe import package_remedy, require_installed
 
 _LOCK = threading.RLock()
 _INTERRUPT_FLAG = "UserBreak" if os.name == "nt" else "R_interrupts_pending"
+_OUT_OF_MEMORY = ("cannot allocate", "could not allocate", "memory exhausted")
 _NOT_LIBRARIES = ("install_treespace.R",)
+
+# Of each package that was tried: why it does not load, or nothing.
+_problems: dict[str, str] = {}
 
 
 def is_available(*packages: str) -> bool:
+    """Whether they load, and leave memory for the rest of the work."""
+    if (large := _yet_to_load(packages)) and not has_room_to_spare(*large):
+        return False
     try:
         require(*packages)
     except DependencyError:
@@ -35,6 +43,8 @@ def is_available(*packages: str) -> bool:
 def require(*packages: str) -> None:
     """Start R and load the packages, or say what is missing and how to get it."""
     require_installed(*packages)
+    if large := _yet_to_load(packages):
+        require_room(*large)
     for package in packages:
         if problem := _load(package):
             raise DependencyError(
@@ -42,10 +52,18 @@ def require(*packages: str) -> None:
             )
 
 
+def _yet_to_load(packages: Collection[str]) -> list[str]:
+    """Of the two that take much memory."""
+    large = [] if _interface.cache_info().currsize else ["R"]
+    if "treespace" in packages and "treespace" not in _problems:
+        large.append("treespace")
+    return large
+
+
 @contextmanager
 def entered() -> Iterator[Any]:
     """Hold R for this thread, and yield ``rpy2.rinterface``."""
-    require_installed()
+    require()
     with _LOCK:
         yield _interface()
 
@@ -77,7 +95,12 @@ def evaluate(function: str, /, *args: Any, **kwargs: Any) -> Any:
     if interrupted[0]:
         raise KeyboardInterrupt
     if len(error):
-        raise PyrfError(f"R stopped in {function}: {' '.join(error[0].split())}")
+        said = " ".join(error[0].split())
+        if any(words in said for words in _OUT_OF_MEMORY):
+            raise InputError(
+                f"R ran out of memory in {function} ({said}); allow more, or use fewer trees."
+            )
+        raise PyrfError(f"R stopped in {function}: {said}")
     return value
 
 
@@ -180,10 +203,7 @@ def _scripts() -> Any:
     return environment
 
 
-@cache
-def _load(package: str) -> str | None:
-    try:
-        call("load_package", package)
-    except PyrfError as error:
-        return str(error)
-    return None
+def _load(package: str) -> str:
+    if package not in _problems:
+        _problems[package] = call("problem_in_loading", package)[0]
+    return _problems[package]

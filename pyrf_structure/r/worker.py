@@ -164,8 +164,8 @@ def _ask(worker: _Worker, request: Request) -> Any:
 
 
 @cache
-def _load(package: str) -> str | None:
-    return call("problem_in_loading", package)[0] or None
+def _load(package: str) -> str:
+    return call("problem_in_loading", package)[0]
 
 
 def _forget_after_fork() -> None:

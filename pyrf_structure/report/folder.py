@@ -8,19 +8,20 @@ from matplotlib.figure import Figure
 
 from pyrf_structure import plot
 from pyrf_structure._support.files import write_csv
+from pyrf_structure._support.limits import check_memory
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.report.page import write_report
 from pyrf_structure.storage import save
 
-FORMATS = ("png", "svg", "pdf")
-
 _MOST_CENTERS = 8
+_BYTES_FOR_FIGURES = 30_000_000
 
 
 def write_results(analysis: Analysis, folder: Path, formats: Iterable[str] = ("png",)) -> None:
     write_csv(analysis.to_frame(), folder / "clusters.csv")
     save(analysis, folder / "analysis.npz")
     write_report(analysis, folder / "report.html")
+    check_memory(_BYTES_FOR_FIGURES, "Drawing the figures", "use fewer trees")
     for name, figure in _figures(analysis):
         save_figure(figure, folder / "figures" / name, formats)
 

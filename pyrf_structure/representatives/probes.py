@@ -71,6 +71,7 @@ def _comparable(forest: Forest, rows: Floats) -> Floats:
 
 
 def _nearest(points: Floats) -> Ints:
+    check_memory(16 * len(points) ** 2, "Finding similar rows", "give fewer rows")
     # Whole numbers make the products exact, so neighbours do not depend on BLAS or its threads.
     points = np.round(64 * points)
     distances = (points**2).sum(axis=1) - 2 * points @ points.T

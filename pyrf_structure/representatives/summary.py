@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints, number_marked
+from pyrf_structure._support.libraries import require_room
 from pyrf_structure.errors import check_count, check_seed
 from pyrf_structure.forest import Aggregation, FitSummary, Forest, Tree
 from pyrf_structure.forest.aggregation import winning_classes
 from pyrf_structure.forest.ancestry import reachable
-from pyrf_structure.forest.features import rank_levels
+from pyrf_structure.forest.conventions import distilled_source
 from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.features import rank_levels
 from pyrf_structure.forest.forest import forest_outputs, require_forest
 from pyrf_structure.forest.scoring import fidelity_of
 from pyrf_structure.representatives.probes import make_probes, split_rows
@@ -19,7 +21,7 @@ from pyrf_structure.representatives.probes import make_probes, split_rows
 MAX_LEAVES = 8
 
 _LEAST_SHARE = 0.01  # of the rows, for a leaf to be worth reading
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = 1e32  # scikit-learn adds up each column in float32
 
 
 def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: int = 0) -> Forest:
@@ -68,7 +70,7 @@ def distill(
         forest,
         trees=(_grow(forest, probes, answers, max_leaves),),
         aggregation=Aggregation(),
-        source="distillation",
+        source=distilled_source(forest.source),
         tree_ids=None,
         fit_summary=FitSummary(),
         _r_model=None,
@@ -84,6 +86,7 @@ def _answers_on(forest: Forest, rows: Floats) -> Floats:
 
 
 def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> Tree:
+    require_room("sklearn")
     from sklearn.tree import DecisionTreeRegressor
 
     columns, ranks = probes.clip(-_LARGEST, _LARGEST), {}
