@@ -8,6 +8,7 @@ own_predictions <- function(model, columns, seed) {
 
   packages <- c(train = "caret", workflow = "workflows", model_fit = "parsnip", ranger = "ranger", randomForest = "randomForest")
   loadNamespace(packages[intersect(names(packages), class(model))[1]])
+  if (inherits(model, "workflow") && !is.null(model$post$fit)) loadNamespace("tailor")
   n_rows <- length(columns[[1]]$values)
   rows <- structure(lapply(columns, as_column), class = "data.frame", row.names = c(NA, -n_rows))
   said <- if (inherits(model, "ranger")) ask_ranger(model, rows) else ask_model(model, rows)

@@ -20,11 +20,11 @@ apt_install() {
 }
 
 has_r_packages() {
-  Rscript -e 'invisible(find.package(c("randomForest", "ape", "treespace", "ranger")))' >/dev/null 2>&1
+  Rscript -e 'invisible(lapply(c("randomForest", "ape", "treespace", "ranger"), find.package))' >/dev/null 2>&1
 }
 
 has_caret() {
-  Rscript -e 'invisible(find.package(c("caret", "e1071")))' >/dev/null 2>&1
+  Rscript -e 'invisible(lapply(c("caret", "e1071"), find.package))' >/dev/null 2>&1
 }
 
 has_rpy2() {

@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 def has_r_packages(*names):
     if not IS_PRESENT["r"]() or shutil.which("Rscript") is None:
         return False
-    command = ["Rscript", "-e", "find.package(commandArgs(TRUE))", *names]
+    command = ["Rscript", "-e", "lapply(commandArgs(TRUE), find.package)", *names]
     return subprocess.run(command, capture_output=True).returncode == 0
 
 

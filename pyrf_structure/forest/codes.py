@@ -18,6 +18,8 @@ from pyrf_structure.forest.rows import as_frame
 from pyrf_structure.forest.terms import find_column
 from pyrf_structure.forest.tree import Tree
 
+_MOST_LIKELY_LEVELS = 53  # splits that start above this are on numbers, such as years
+
 # A variable's position, and its lowest and highest threshold.
 MaybeCodes = tuple[tuple[int, float, float], ...]
 
@@ -49,33 +51,47 @@ def check_codes(features: Sequence[Feature], maybe_codes: MaybeCodes, X: Any, ro
         name = features[index].name
         remedy = "give its categories in training order with read_forest's levels= (--levels)"
         column = find_column(frame, name)
-        if column is not None and _holds_labels(column):
+        labels = None if column is None else _labels(column)
+        values = rows[:, index]
+        if labels is None:
+            is_doubtful = _misses_every_split(values, low, high)
+            doubt = f"All values of {name!r} fall on one side of the model's splits"
+        elif _are_own_codes(labels, high) or _fit_only_as_numbers(values, len(labels), low, high):
+            # Text does not show the levels' order, nor a few rows how many levels there were.
+            is_text = pd.api.types.infer_dtype(column) == "string"
+            is_doubtful = is_text or not _are_own_codes(labels, high)
+            doubt = f"The labels in column {name!r} are read as numbers"
+        else:
             raise InputError(
                 f"Column {name!r} holds categories, and the model does not keep whether it was "
                 f"fitted on them or on numbers; {remedy}, or convert the column to numbers."
             )
-        if _misses_every_split(rows[:, index], low, high):
-            warnings.warn(
-                f"All values of {name!r} fall on one side of the model's splits, which look like "
-                f"splits on category codes; if it was a factor or text in R, {remedy}.",
-                DataWarning,
-                stacklevel=2,
-            )
+        if is_doubtful:
+            message = f"{doubt}; if it was a factor or text in R, {remedy}."
+            warnings.warn(message, DataWarning, stacklevel=2)
 
 
-def _holds_labels(column: pd.Series) -> bool:
-    """Whether it is categories or text, other than 1, 2, 3, which are their own codes."""
+def _labels(column: pd.Series) -> list[str] | None:
+    """Those of categories or text, in order; None for any other column."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = list(map(label_of, column.cat.categories))
-    elif pd.api.types.infer_dtype(column) == "string":
-        labels = sorted(column.dropna().unique())
-    else:
-        return False
-    return labels != [str(code + 1) for code in range(len(labels))]
+        return list(map(label_of, column.cat.categories))
+    is_text = pd.api.types.infer_dtype(column) == "string"
+    return sorted(column.dropna().unique()) if is_text else None
+
+
+def _are_own_codes(labels: list[str], highest_threshold: float) -> bool:
+    """Labels 1, 2, 3 give the same result as numbers and as categories."""
+    counts_up = labels == [str(code + 1) for code in range(len(labels))]
+    return counts_up and highest_threshold < len(labels)
+
+
+def _fit_only_as_numbers(values: Floats, n_labels: int, low: float, high: float) -> bool:
+    """The thresholds lie among the labels' values, and beyond the codes of so few labels."""
+    return bool(high >= n_labels and (values <= low).any() and (values > high).any())
 
 
 def _misses_every_split(values: Floats, low: float, high: float) -> bool:
     seen = np.unique(values[np.isfinite(values)])
-    if len(seen) < 2 or (seen != np.floor(seen)).any():
+    if low > _MOST_LIKELY_LEVELS or len(seen) < 2 or (seen != np.floor(seen)).any():
         return False
     return bool(seen[0] > high or (seen[0] < 1 and seen[-1] <= low))

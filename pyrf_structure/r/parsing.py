@@ -125,7 +125,7 @@ class _CompactVectors(dict[bytes, Any]):
         )
 
 
-_PARSERS = {b"X\n": _Xdr, b"B\n": _Binary, b"A\n": _Ascii, b"A\r\n": _Ascii}
+_PARSERS: dict[bytes, Any] = {b"X\n": _Xdr, b"B\n": _Binary, b"A\n": _Ascii, b"A\r\n": _Ascii}
 
 
 def parse_bytes(data: bytes) -> tuple[Any, bool]:

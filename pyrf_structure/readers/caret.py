@@ -146,7 +146,7 @@ def _bounds(train: RValue) -> list[float]:
     bounds = train["control"]["predictionBounds"]
     values = bounds.numbers()
     if bounds.kind == "LGL" and (values == 1).any():
-        return np.where(values == 1, train["yLimit"].numbers(), np.nan).tolist()
+        return np.where(values == 1, train["yLimits"].numbers(), np.nan).tolist()
     return values.tolist() if bounds.kind in ("INT", "REAL") else [np.nan, np.nan]
 
 

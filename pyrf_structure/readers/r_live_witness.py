@@ -34,9 +34,9 @@ class LiveWitness:
 
     def __call__(self, forest: Forest, X: Any, y: Any, seed: int) -> ModelCheck:
         if X is None:
-            return ModelCheck(_AGAINST, remark="No rows were given.")
+            return ModelCheck(_AGAINST, remark="no rows were given")
         if forest.needs_transform:
-            remark = "The rows reach the trees through a transform that R does not share."
+            remark = "the rows reach the trees through a transform that R does not share"
             return ModelCheck(_AGAINST, remark=remark)
         try:
             rows = encode(forest, X)
@@ -44,7 +44,7 @@ class LiveWitness:
             outputs = forest_outputs(forest, rows[chosen])
             said = self._ask(self._columns(forest, X, rows), chosen, seed)
         except PyrfError as error:
-            return ModelCheck(_AGAINST, remark=f"R could not be asked: {error}")
+            return ModelCheck(_AGAINST, remark=f"R could not predict ({str(error).rstrip('.')})")
         return self._compare(forest, outputs, said)
 
     def _columns(self, forest: Forest, X: Any, rows: Floats) -> _ForR:
@@ -145,7 +145,7 @@ class LiveWitness:
             n_rows=int(is_answered.sum()),
             n_different=int(differs[is_answered].sum()),
             max_difference=float(gaps[is_answered].max(initial=0)),
-            remark="" if is_answered.all() else "R gave no answer for some rows.",
+            remark="" if is_answered.all() else "R gave no answer for some rows",
         )
 
 

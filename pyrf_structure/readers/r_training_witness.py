@@ -13,20 +13,19 @@ import pandas as pd
 from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
-from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest import Forest
 from pyrf_structure.forest.features import match_labels
 from pyrf_structure.forest.forest import encode
-from pyrf_structure.forest.traversal import find_leaves, goes_left, tree_outputs
+from pyrf_structure.forest.traversal import find_leaves, tree_outputs
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
 from pyrf_structure.r.values import RValue
 from pyrf_structure.readers.hints import Hints
+from pyrf_structure.readers.r_training_rows import LOST_IN_A_FILE, are_training_rows
 from pyrf_structure.tables.r_frames import as_table
 
 _AGAINST = "the out-of-bag predictions that the R model keeps"
 _ROUNDING = 1e-9
-_LOST_IN_A_FILE = 1e-13  # R writes 15 digits
 _SHARE_OF_EDITED_ROWS = 0.05
-_FEWEST_SPLITS_AS_PROOF, _MOST_SPLITS_AS_PROOF = 10, 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +71,18 @@ class TrainingWitness:
         except InputError:
             rows = None
         if rows is None or len(rows) != len(self.kept.outputs):
-            return _unchecked("The model does not keep its training rows, and they were not given.")
+            return _unchecked("the model does not keep its training rows, and they were not given")
         has_target = y is not None and self._is_training_target(forest, y)
         if not has_target and self.kept.is_in_bag is None:
-            return _unchecked("Nothing shows that the rows are the training rows, in their order.")
+            return _unchecked("nothing shows that the rows are the training rows, in their order")
         check = self._check(forest, rows, seed)
         if not check.n_different:
             return check
         # The user's rows may differ from R's, so a difference counts only on proof that they don't.
         is_widespread = check.n_different > _SHARE_OF_EDITED_ROWS * check.n_rows
-        if is_widespread and has_target and self._explain_the_splits(forest, rows):
+        if is_widespread and has_target and self._grew_the_trees(forest, rows, seed):
             return check
-        return _unchecked("The rows do not seem to be exactly the training rows, in their order.")
+        return _unchecked("the rows do not seem to be exactly the training rows, in their order")
 
     def _own_rows(self) -> Floats | None:
         if not self.kept_rows or self.as_read.needs_transform:
@@ -98,7 +97,7 @@ class TrainingWitness:
         answered = np.flatnonzero(~np.isnan(self.kept.outputs).any(axis=1))
         chosen = answered[sample_indices(len(answered), MOST_CHECKED_ROWS, seed)]
         if not len(chosen):
-            return _unchecked("No row was left out of any tree.")
+            return _unchecked("no row was left out of any tree")
         each = np.array(list(tree_outputs(forest.trees, rows[chosen])))
         gaps = self._gaps(each, chosen)
         differs = gaps > _ROUNDING * np.abs(each).max()
@@ -110,7 +109,9 @@ class TrainingWitness:
             n_rows=int((~on_edge).sum()),
             n_different=int((differs & ~on_edge).sum()),
             max_difference=float(gaps[~on_edge].max(initial=0)),
-            remark="" if is_exact else "Without keep.inbag, only their range could be checked.",
+            remark=""
+            if is_exact
+            else "without keep.inbag, that shows only that some of the trees could give them",
         )
 
     def _gaps(self, each: Floats, chosen: Ints) -> Floats:
@@ -160,55 +161,16 @@ class TrainingWitness:
             errors = (1 - outputs[np.arange(len(target)), target.astype(np.intp)]) ** 2
         return bool(np.isclose(errors.mean(), kept.error, rtol=_ROUNDING, atol=0))
 
-    def _explain_the_splits(self, forest: Forest, rows: Floats) -> bool:
-        """Whether each threshold lies halfway between two of the rows that reach it.
-
-        Levels that the user gave are what is in doubt, so the walk ends at splits on them.
-        """
-        is_told = np.array([name in self.hints.levels for name in forest.feature_names])
-        n_explained = 0
-        for index, tree in enumerate(forest.trees):
-            in_bag = self.kept.is_in_bag
-            found = _count_explained(tree, rows if in_bag is None else rows[in_bag[index]], is_told)
-            if found is None:
-                return False
-            n_explained += found
-            if n_explained >= _MOST_SPLITS_AS_PROOF:
-                break
-        return n_explained >= _FEWEST_SPLITS_AS_PROOF
-
-
-def _count_explained(tree: Tree, rows: Floats, is_told: Bools) -> int | None:
-    """How many splits the rows account for; None if there is one that they cannot."""
-    count, waiting = 0, [(0, np.arange(len(rows)))]
-    while waiting:
-        node, reached = waiting.pop()
-        if tree.left[node] < 0 or is_told[tree.feature[node]]:
-            continue
-        values = rows[reached, tree.feature[node]]
-        left = goes_left(tree, np.full(len(values), node), values)
-        if left.all() or not left.any():
-            return None
-        if np.isfinite(tree.threshold[node]):
-            if not _has_midpoint(values[np.isfinite(values)], tree.threshold[node]):
-                return None
-            count += 1
-        waiting += [(tree.left[node], reached[left]), (tree.right[node], reached[~left])]
-    return count
-
-
-def _has_midpoint(values: Floats, threshold: float) -> bool:
-    below, above = values[values <= threshold], np.sort(values[values > threshold])
-    slack = _LOST_IN_A_FILE * np.abs(values).max(initial=0)
-    mirrored = 2 * threshold - below
-    starts, ends = (np.searchsorted(above, mirrored + side) for side in (-slack, slack))
-    return bool((starts < ends).any())
+    def _grew_the_trees(self, forest: Forest, rows: Floats, seed: int) -> bool:
+        # Levels that the user gave are what is in doubt, so they can prove nothing.
+        is_in_doubt = np.array([name in self.hints.levels for name in forest.feature_names])
+        return are_training_rows(forest.trees, rows, self.kept.is_in_bag, is_in_doubt, seed)
 
 
 def _on_a_threshold(forest: Forest, rows: Floats) -> Bools:
     """Rows that the rounding in a text file could have sent the other way."""
     is_number = np.array([feature.levels is None for feature in forest.features])
-    slack = _LOST_IN_A_FILE * np.nan_to_num(np.abs(rows), posinf=0) * is_number
+    slack = LOST_IN_A_FILE * np.nan_to_num(np.abs(rows), posinf=0) * is_number
     lower, higher = (
         np.array(list(find_leaves(forest.trees, rows + side))) for side in (-slack, slack)
     )

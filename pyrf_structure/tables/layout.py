@@ -90,8 +90,8 @@ def _keep_first_line(
 def _starts_with_names(cells: pd.DataFrame, missing: Collection[str]) -> bool:
     try:
         return _has_header(cells, missing)
-    except InputError:  # it could be names or data, and the user has said that there are names
-        return True
+    except InputError:  # it could be either; only years are far more often names than data
+        return bool(cells.iloc[0].str.fullmatch(r"(?:19|20)\d\d").sum() > 1)
 
 
 def _fit(line: Line, width: int) -> list[str]:

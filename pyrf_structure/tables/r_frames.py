@@ -72,7 +72,9 @@ def _column(name: str, column: RValue) -> Any:
         )
     if column.kind == "STR":
         return pd.Series([np.nan if text is None else text for text in column.texts_with_gaps()])
-    numbers = column.numbers().ravel()  # scale() leaves a matrix of one column
+    stored = column.numbers().ravel()  # scale() leaves a matrix of one column
+    is_missing = np.isnan(stored)
+    numbers = np.where(is_missing, np.nan, stored)  # NumPy warns on the NaN that is R's NA
     if "factor" in classes:
         return _factor(column, numbers)
     if "Date" in classes:
@@ -80,14 +82,13 @@ def _column(name: str, column: RValue) -> Any:
     if "POSIXct" in classes:
         return _times(numbers)
     if "integer64" in classes:  # bit64 keeps whole numbers in the bytes of doubles
-        whole = numbers.view(np.int64)
+        whole = stored.view(np.int64)
         return pd.Series(whole).mask(whole == np.iinfo(np.int64).min)
-    is_missing = np.isnan(numbers)
     if column.kind == "LGL":
         return pd.Series(numbers).map({0.0: False, 1.0: True})
     if column.kind == "INT" and not is_missing.any():
         return numbers.astype(np.int64)
-    return np.where(is_missing, np.nan, numbers)  # R's NA is a signalling NaN, on which NumPy warns
+    return numbers
 
 
 def _factor(column: RValue, codes: Any) -> pd.Categorical:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from support import users_file
+from support import FIXTURES, users_file
 
 import pyrf_structure as prs
 
@@ -184,3 +184,40 @@ def test_a_sparse_first_row_is_no_title(read):
 def test_centuries_and_years_as_names_are_not_guessed(read, text, message):
     with pytest.raises(prs.InputError, match=message):
         read(text)
+
+
+def test_excels_old_format():
+    table = prs.read_table(FIXTURES / "table.xls")
+    assert_frame_equal(table.drop(columns="day"), EXPECTED)
+    assert list(table["day"]) == list(pd.date_range("2024-02-01", periods=4))
+
+
+ROWS = "ann,1,2,3\nbob,4,5,6\ncy,7,8,10\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "names", "first_cells"),
+    [
+        ("zoe,,,\n" + ROWS, False, "V1 V2 V3 V4", "zoe ann bob cy"),
+        ("zoe,9,,\n" + ROWS, False, "V1 V2 V3 V4", "zoe ann bob cy"),
+        ("name,,,\n" + ROWS, True, "name V2 V3 V4", "ann bob cy"),
+        ("name,age,,\n" + ROWS, True, "name age V3 V4", "ann bob cy"),
+        # These first lines cannot be what header= says of the table's first line.
+        ("Survey,,,\nname,a,b,c\n" + ROWS, True, "name a b c", "ann bob cy"),
+        ("Survey,,,\n,,,\nname,400,450,500\n" + ROWS, True, "name 400 450 500", "ann bob cy"),
+        ("Survey,,,\nname,2019,2020,2021\n" + ROWS, True, "name 2019 2020 2021", "ann bob cy"),
+        ("Survey\n" + ROWS, False, "V1 V2 V3 V4", "ann bob cy"),
+        ("Survey,final,,\n" + ROWS, False, "V1 V2 V3 V4", "ann bob cy"),
+    ],
+)
+def test_an_explicit_header_is_obeyed(read, text, header, names, first_cells):
+    table = read(text, header=header)
+    assert (list(table), list(table.iloc[:, 0])) == (names.split(), first_cells.split())
+
+
+def test_a_header_that_cannot_mean_what_it_seems_to_is_flagged(read, tmp_path):
+    with pytest.warns(prs.DataWarning, match="header=0 means no header"):
+        read(ROWS, header=0)
+    EXPECTED.to_parquet(tmp_path / "table.parquet")
+    with pytest.warns(prs.DataWarning, match="header=False has no effect"):
+        prs.read_table(tmp_path / "table.parquet", header=False)
