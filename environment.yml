@@ -20,8 +20,9 @@ dependencies:
   - psutil
   - pyarrow
   - scikit-learn
-  - scipy
+  - scipy>=1.14
   - tqdm
+  - xlrd
   - r-base=4.5
   - rpy2
   - r-ape

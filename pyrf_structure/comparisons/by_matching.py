@@ -50,7 +50,7 @@ def read_tolerance(forest: Forest, tolerance: float | Mapping[str, float] | None
     given = tolerance if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
     if unknown := set(given) - set(names):
         raise InputError(f"split_tolerance names {quoted(sorted(unknown))}; use the model's names.")
-    if not all(isinstance(value, Real) and value >= 0 for value in given.values()):
+    if not all(isinstance(value, Real) and float(value) >= 0 for value in given.values()):
         raise InputError("split_tolerance must hold numbers of at least 0.")
     return np.array([given.get(name, np.nan) for name in names], dtype=np.float64)
 

@@ -31,17 +31,12 @@ def ask(model: Any, X: Any) -> Answer:
     if hasattr(model, "predict_proba"):
         labels = np.asarray(model.predict(X))
         return Answer(_as_columns(model.predict_proba(X)), labels if labels.ndim == 1 else None)
-    if _gives_class_numbers(model):
-        booster = model.get_booster() if hasattr(model, "get_booster") else model
-        return Answer(softmax(booster.inplace_predict(X, predict_type="margin"), axis=1))
-    if hasattr(model, "inplace_predict"):
-        return Answer(_as_columns(model.inplace_predict(X)))
-    return Answer(_as_columns(model.predict(X)))
-
-
-def _gives_class_numbers(model: Any) -> bool:
-    """XGBoost's multi:softmax gives no proportions outside XGBClassifier."""
-    return hasattr(model, "inplace_predict") and '"multi:softmax"' in model.save_config()
+    if not hasattr(model, "inplace_predict"):
+        return Answer(_as_columns(model.predict(X)))
+    # An XGBoost Booster, whose multi:softmax gives class numbers in place of proportions.
+    if '"multi:softmax"' in model.save_config():
+        return Answer(softmax(model.inplace_predict(X, predict_type="margin"), axis=1))
+    return Answer(_as_columns(model.inplace_predict(X)))
 
 
 def _as_columns(outputs: Any) -> Floats:
@@ -57,9 +52,9 @@ def own_columns(forest: Forest, as_read: Forest, table: Any) -> Any:
     """
     if _unnamed(forest.features) != _unnamed(as_read.features):
         return None
-    if not isinstance(table, pd.DataFrame):
+    if not _is_frame(table):
         has_labels = any(one.levels is not None or one.unplaced_levels for one in forest.features)
-        return None if has_labels else table
+        return None if has_labels else _as_numbers(table)
     frame, _ = as_frame(table)
     by_name = forest.has_feature_names and not forest.needs_transform
     positions = match_columns(
@@ -67,6 +62,20 @@ def own_columns(forest: Forest, as_read: Forest, table: Any) -> Any:
     )
     frame = frame.iloc[:, positions].set_axis(as_read.feature_names, axis=1)
     return frame if all(_is_as_fitted(one, frame[one.name]) for one in as_read.features) else None
+
+
+def _is_frame(table: Any) -> bool:
+    return hasattr(table, "columns")
+
+
+def _as_numbers(table: Any) -> Any:
+    """A LightGBM Booster would round an array of objects, which its wrappers do not."""
+    if hasattr(table, "tocsr"):
+        return table
+    array = np.asarray(table)
+    if array.dtype.kind in "biuf":
+        return array
+    return np.where(pd.isna(array), np.nan, array).astype(np.float64)
 
 
 def _unnamed(features: tuple[Feature, ...]) -> list[Feature]:
@@ -92,10 +101,10 @@ def takes_unchanged(model: Any, table: Any, columns: Any) -> bool:
     """Whether the model reads the output of a pipeline's steps as we do, with no help."""
     if columns is None or not knows_categories(model, columns):
         return False
-    if not isinstance(table, pd.DataFrame):
+    if not _is_frame(table):
         return True
-    return bool(
-        table.set_axis(range(table.shape[1]), axis=1).equals(
-            columns.set_axis(range(columns.shape[1]), axis=1)
-        )
+    frame, _ = as_frame(table)
+    is_in_order = frame.shape == columns.shape and columns.equals(
+        frame.set_axis(columns.columns, axis=1)
     )
+    return bool(is_in_order)

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import resample
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.conventions import XGBOOST
@@ -43,7 +44,10 @@ class LiveModel:
             return replace(unchecked, remark="no rows were given")
         with _quietly():
             rows = _sample(X, seed)
-            ours = forest_outputs(forest, encode(forest, rows))
+            try:
+                ours = forest_outputs(forest, encode(forest, rows))
+            except InputError as error:  # whoever reads the whole table will say so, if it holds
+                return replace(unchecked, remark=f"the sample was not read ({one_line(error)})")
             try:
                 answer, remark = self._ask(forest, rows)
             except Exception as error:  # the libraries and the user's steps raise what they like
@@ -77,11 +81,11 @@ class LiveModel:
         then = self.as_read
         if _description(now) != _description(then):
             return True
-        if then.transform is not None and forest.transform is then.transform:
-            before, after = encode(forest, rows), encode(forest.with_transform(now.transform), rows)
-            if not np.array_equal(before, after, equal_nan=True):
-                return True
         encoded = encode(forest, rows)
+        if now.transform is not None and forest.transform is then.transform:
+            encoded_now = encode(forest.with_transform(now.transform), rows)
+            if not np.array_equal(encoded, encoded_now, equal_nan=True):
+                return True
         return not np.array_equal(forest_outputs(now, encoded), forest_outputs(then, encoded))
 
 
@@ -103,11 +107,11 @@ def _quietly() -> Iterator[None]:
 
 
 def _sample(X: Any, seed: int) -> Any:
-    if hasattr(X, "to_pandas"):
-        X = X.to_pandas()
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if n_rows <= MOST_CHECKED_ROWS:
         return X
+    if hasattr(X, "num_rows"):  # an Arrow table
+        return X.take(sample_indices(n_rows, MOST_CHECKED_ROWS, seed))
     return resample(X, replace=False, n_samples=MOST_CHECKED_ROWS, random_state=seed)
 
 

@@ -86,7 +86,7 @@ def attach(forest: Forest, steps: list[Any]) -> Forest:
     """The forest with the steps before it, and with the names that they give its variables."""
     if not steps:
         return forest
-    names = None if forest.has_feature_names else _names_after(steps)
+    names = _names_after(steps)
     if names is not None and len(names) == len(forest.features):
         pairs = zip(forest.features, _numbered_repeats(names), strict=True)
         forest = replace(forest, features=tuple(replace(one, name=name) for one, name in pairs))

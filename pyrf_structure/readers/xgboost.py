@@ -52,6 +52,11 @@ def read_model(model: Any) -> Forest:
     wrapper = {"_estimator_type": "regressor", "missing": model.missing}
     if hasattr(model, "classes_"):
         wrapper |= {"_estimator_type": "classifier", "classes_": model.classes_}
+    elif model.objective == "multi:softmax":
+        raise InputError(
+            f"The {type(model).__name__} has the objective multi:softmax, which gives classes; "
+            "read its booster, or fit an XGBClassifier."
+        )
     return _read(json.loads(model.get_booster().save_raw("json")), wrapper)
 
 
@@ -105,7 +110,7 @@ def _read_booster(saved: dict[str, Any], wrapper: dict[str, Any] | None) -> Fore
     link = _link_if_supported(learner)
     model = booster.get("gbtree", booster)["model"]
     n_outputs = max(int(learner["learner_model_param"]["num_class"]), 1)
-    a_round = n_outputs * _parallel_trees(model, wrapper or {})
+    a_round = n_outputs * _parallel_trees(model, learner["attributes"], wrapper or {})
     n_trees, notes = _trees_that_count(learner, model, a_round, is_wrapped=wrapper is not None)
     is_one_round = n_trees == a_round > n_outputs
     is_forest = is_one_round and n_outputs == 1
@@ -152,10 +157,14 @@ def _link_if_supported(learner: dict[str, Any]) -> Link:
     return _LINKS[objective]
 
 
-def _parallel_trees(model: dict[str, Any], wrapper: dict[str, Any]) -> int:
-    """Trees a round and class. Before XGBoost 1.6 only the wrapper's settings say."""
+def _parallel_trees(
+    model: dict[str, Any], attributes: dict[str, str], wrapper: dict[str, Any]
+) -> int:
+    """Trees a round and class. Before XGBoost 1.6 this shows only in other settings."""
     if stated := model["gbtree_model_param"].get("num_parallel_tree"):
         return int(stated)
+    if "best_ntree_limit" in attributes:
+        return int(attributes["best_ntree_limit"]) // (int(attributes["best_iteration"]) + 1)
     if wrapper.get("type", "").startswith("XGBRF"):
         return int(wrapper["n_estimators"])
     return int(wrapper.get("num_parallel_tree") or 1)
