@@ -19,10 +19,10 @@ dependencies:
   - pooch
   - psutil
   - pyarrow
+  - python-calamine
   - scikit-learn
   - scipy>=1.14
   - tqdm
-  - xlrd
   - r-base=4.5
   - rpy2
   - r-ape

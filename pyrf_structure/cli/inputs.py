@@ -58,7 +58,9 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", nargs="?", type=Path, help="a CSV, TSV, Excel, Parquet or .rds file")
+    parser.add_argument(
+        "table", nargs="?", type=Path, help="a CSV, TSV, Excel, Parquet or .rds file"
+    )
     parser.add_argument("--target", metavar="COLUMN", help="the column to predict")
     add_seed_and_jobs(parser)
     add = parser.add_argument_group("growing a forest").add_argument

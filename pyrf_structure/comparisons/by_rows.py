@@ -1,5 +1,7 @@
 """Comparisons of what trees do to rows."""
 
+from typing import Any
+
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints, read_only
@@ -34,7 +36,7 @@ def prediction(job: Job) -> Condensed:
         leaf_outputs(job.forest, tree).take(leaves, axis=0)
         for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True)
     )
-    outputs = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(trees))
+    outputs: Any = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(trees))
     squares = distances(job, outputs, "sqeuclidean") / len(rows)
     return Condensed(squares, is_squared=True, on_disputed_rows=_on_disputed_rows(outputs))
 

@@ -13,8 +13,8 @@ from pyrf_structure._support.limits import check_memory
 from pyrf_structure.errors import DataWarning, InputError, check_seed, quoted
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.aggregation import finish_outputs, winning_classes
-from pyrf_structure.forest.features import match_labels
 from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.features import match_labels
 from pyrf_structure.forest.forest import encode, forest_outputs, require_averaging, require_forest
 from pyrf_structure.forest.scoring import encode_target, fidelity_of, score_name, score_outputs
 from pyrf_structure.forest.traversal import tree_outputs

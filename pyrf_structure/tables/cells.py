@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pyrf_structure._support.optional import import_optional
 from pyrf_structure.errors import InputError, quoted
 
 _SEPARATORS = "\t;,|"  # where two fit, the earlier wins: commas in a semicolon file are decimal
@@ -59,9 +58,8 @@ def _sniff(path: Path, text: str) -> str:
 
 
 def read_sheet(path: Path, sheet: str | None, notes: list[str]) -> list[Line]:
-    if path.suffix.lower() == ".ods":
-        import_optional("odf", "odfpy", "Reading an .ods file")
-    with pd.ExcelFile(path) as book:
+    engine = "calamine" if path.suffix.lower() in (".xls", ".ods") else "openpyxl"
+    with pd.ExcelFile(path, engine=engine) as book:
         names = book.sheet_names
         if sheet is not None and sheet not in names:
             raise InputError(f"{path} has no sheet {sheet!r}; choose one of {quoted(names)}.")

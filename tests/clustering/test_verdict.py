@@ -104,8 +104,8 @@ def test_the_first_split_alone_makes_no_groups():
 
 def test_one_extreme_target_makes_no_groups():
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(200, 5)), np.append(rng.normal(size=199), 40)
-    forest = prs.read_forest(RandomForestRegressor(60, random_state=0).fit(X, y))
+    X, y = rng.normal(size=(200, 20)), np.append(rng.normal(size=199), 15)
+    forest = prs.read_forest(RandomForestRegressor(60, max_features=3, random_state=0).fit(X, y))
     verdict = prs.assess_clusters(prs.compare(forest, "prediction", X))
     assert verdict.n_clusters == 1
     assert "a few rows" in str(verdict)
