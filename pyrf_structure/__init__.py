@@ -5,9 +5,62 @@ Names load on first use, so that importing the package starts neither R, numba n
 
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from pyrf_structure._version import __version__ as __version__
+
+# For editors and type checkers. A test holds this to _EXPORTS.
+if TYPE_CHECKING:
+    from pyrf_structure import (
+        datasets as datasets,
+        experiments as experiments,
+        plot as plot,
+        synthetic as synthetic,
+    )
+    from pyrf_structure.analysis import Analysis as Analysis, analyze as analyze
+    from pyrf_structure.clustering import (
+        Clustering as Clustering,
+        Verdict as Verdict,
+        assess_clusters as assess_clusters,
+        cluster as cluster,
+        cluster_drivers as cluster_drivers,
+        profile_clusters as profile_clusters,
+        t_tests as t_tests,
+    )
+    from pyrf_structure.comparisons import (
+        COMPARISONS as COMPARISONS,
+        THESIS_COMPARISONS as THESIS_COMPARISONS,
+        Dissimilarities as Dissimilarities,
+        compare as compare,
+        find_duplicates as find_duplicates,
+    )
+    from pyrf_structure.cross_checking import cross_check as cross_check
+    from pyrf_structure.errors import (
+        DataWarning as DataWarning,
+        DependencyError as DependencyError,
+        InputError as InputError,
+        PyrfError as PyrfError,
+    )
+    from pyrf_structure.experiments import repeated_splits as repeated_splits
+    from pyrf_structure.fitting import fit_forest as fit_forest
+    from pyrf_structure.forest import (
+        Feature as Feature,
+        Forest as Forest,
+        Tree as Tree,
+        merge_forests as merge_forests,
+    )
+    from pyrf_structure.readers import read_forest as read_forest
+    from pyrf_structure.report import write_report as write_report
+    from pyrf_structure.representatives import (
+        fidelity as fidelity,
+        score_by_size as score_by_size,
+        select_trees as select_trees,
+        split_gains as split_gains,
+        summary_tree as summary_tree,
+        tree_rules as tree_rules,
+    )
+    from pyrf_structure.storage import load as load, save as save
+    from pyrf_structure.tables import read_table as read_table
 
 _EXPORTS = {
     "analysis": ["Analysis", "analyze"],
@@ -49,7 +102,7 @@ _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in nam
 _SUBMODULES = ["datasets", "experiments", "plot", "synthetic"]
 _LOADS = {"experiments": "sklearn", "plot": "matplotlib", "report": "matplotlib"}
 
-__all__ = [*_MODULE_OF, *_SUBMODULES]
+_PUBLIC = [*_MODULE_OF, *_SUBMODULES]
 
 
 def _make_room_for(module: str) -> None:
@@ -60,8 +113,8 @@ def _make_room_for(module: str) -> None:
         require_room(_LOADS[module])
 
 
-def __getattr__(name: str) -> Any:
-    if name in __all__ and name not in _EXPORTS["errors"]:
+def _load(name: str) -> Any:
+    if name in _PUBLIC and name not in _EXPORTS["errors"]:
         _make_room_for(_MODULE_OF.get(name, name))
     if name in _SUBMODULES:
         return import_module(f"{__name__}.{name}")
@@ -71,4 +124,9 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_PUBLIC, "__version__"]
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+    __all__ = _PUBLIC
+    __getattr__ = _load

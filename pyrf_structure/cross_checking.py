@@ -10,20 +10,22 @@ from scipy.spatial.distance import pdist, squareform
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.compiled import numba_is_available
 from pyrf_structure._support.sampling import sample_indices
-from pyrf_structure.clustering import linkage as linking
-from pyrf_structure.clustering import mds
+from pyrf_structure.clustering import linkage as linking, mds
 from pyrf_structure.comparisons import Dissimilarities, compare, labels
 from pyrf_structure.comparisons.kendall_colijn import backend_without_r, in_numpy
 from pyrf_structure.comparisons.kendall_colijn.in_r import structure_table
 from pyrf_structure.errors import check_choice, check_count, check_seed
 from pyrf_structure.forest import Forest, Tree
-from pyrf_structure.forest.forest import at_precision, encode, require_forest
-from pyrf_structure.forest.traversal import find_leaves, tree_outputs
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.predicting import encode
+from pyrf_structure.forest.traversal import find_leaves
 from pyrf_structure.r import random_forest, session, treespace
 
 TOLERANCE = 1e-9
 
-_FEWEST_TREES, _MOST_TREES = 4, 300
+_FEWEST_TREES_FOR_TREESPACE = 4
+_MOST_CHECKED_TREES = 300
 _MOST_ROWS = 200
 _MOST_NODES_FOR_TREESPACE = 4_000
 
@@ -58,7 +60,7 @@ def cross_check(
     check_choice("linkage", linkage, linking.LINKAGES)
     rng = np.random.default_rng(check_seed(seed))
     session.require(*treespace.PACKAGES)
-    trees = sample_indices(len(forest), _MOST_TREES, rng)
+    trees = sample_indices(len(forest), _MOST_CHECKED_TREES, rng)
     sample = forest.subset(trees)
     steps = [_check_labels(sample), *_check_kendall_colijn(forest, rng)]
     steps.append(_check_predictions(forest, trees, _rows_to_check(forest, X, rng)))
@@ -90,7 +92,7 @@ def _affordable(forest: Forest, rng: np.random.Generator) -> Ints:
     for tree in rng.permutation(len(forest)).tolist():
         if forest.trees[tree].n_nodes <= _MOST_NODES_FOR_TREESPACE:
             sizes.append(forest.trees[tree].n_nodes)
-            if len(chosen) >= _FEWEST_TREES and not treespace.is_quick(sizes):
+            if len(chosen) >= _FEWEST_TREES_FOR_TREESPACE and not treespace.is_quick(sizes):
                 break
             chosen.append(tree)
     return np.array(sorted(chosen), dtype=np.intp)
@@ -141,8 +143,8 @@ def _mrci_depths(tree: Tree) -> tuple[Ints, Ints]:
 
 
 def _rows_to_check(forest: Forest, X: Any, rng: np.random.Generator) -> Floats:
-    variables = np.concatenate([tree.feature for tree in forest.trees[:_MOST_TREES]])
-    thresholds = np.concatenate([tree.threshold for tree in forest.trees[:_MOST_TREES]])
+    variables = np.concatenate([tree.feature for tree in forest.trees[:_MOST_CHECKED_TREES]])
+    thresholds = np.concatenate([tree.threshold for tree in forest.trees[:_MOST_CHECKED_TREES]])
     columns = []
     for index, feature in enumerate(forest.features):
         own = thresholds[(variables == index) & np.isfinite(thresholds)]
@@ -150,7 +152,7 @@ def _rows_to_check(forest: Forest, X: Any, rng: np.random.Generator) -> Floats:
         if feature.levels is not None:
             options = np.arange(len(feature.levels) or 1, dtype=np.float64)
         columns.append(rng.choice(options, _MOST_ROWS))
-    made = at_precision(forest, np.column_stack(columns))
+    made = at_precision(np.column_stack(columns), forest.precision)
     if X is None:
         return made
     given = encode(forest, X)
@@ -165,8 +167,8 @@ def _check_predictions(forest: Forest, trees: Ints, rows: Floats) -> Step:
         in_r = np.array([_walk_in_r(tree, rows) for tree in chosen])
         return _compared("predictions", f"{checked}, walked in R", leaves, in_r)
     in_r = random_forest.predict_trees(forest._r_model(), forest.features, rows)[trees]
-    outputs = np.array(list(tree_outputs(chosen, rows)))
-    in_python = outputs[:, :, 0] if forest.classes is None else outputs.argmax(axis=2) + 1
+    reached = zip(chosen, find_leaves(chosen, rows), strict=True)
+    in_python = np.array([forest.output.leaf_decisions(tree)[leaves] for tree, leaves in reached])
     return _compared("predictions", f"{checked}, by randomForest", in_python, in_r)
 
 

@@ -13,7 +13,7 @@ codes_to_frame <- function(rows, levels, is_ordered) {
 }
 
 # The same forest as set.seed(seed); randomForest(x, y, ...), leaving the caller's random stream alone.
-fit_forest <- function(rows, n_levels, is_ordered, y, n_classes, seed, ...) {
+fit_forest <- function(rows, n_levels, is_ordered, y, n_classes, seed, keep_inbag = FALSE, ...) {
   stream <- globalenv()$.Random.seed
   on.exit(if (is.null(stream)) rm(".Random.seed", envir = globalenv()) else assign(".Random.seed", stream, globalenv()))
   set.seed(seed, kind = "default", normal.kind = "default", sample.kind = "default")
@@ -21,14 +21,14 @@ fit_forest <- function(rows, n_levels, is_ordered, y, n_classes, seed, ...) {
   names(levels) <- paste0("x", seq_along(levels))
   x <- codes_to_frame(rows, levels, is_ordered)
   if (n_classes > 0) y <- factor(y, seq_len(n_classes))
-  randomForest::randomForest(x, y, ...)
+  randomForest::randomForest(x, y, keep.inbag = keep_inbag, ...)
 }
 
-# What R itself predicts with each tree, one row a tree: values, or classes counted from 1.
+# What R itself predicts with each tree, one row a tree: values, or classes counted from 0.
 predict_trees <- function(rf, rows) {
   levels <- stats::setNames(rf$forest$xlevels, rownames(rf$importance))
   class(rf) <- "randomForest" # the rows are already what a formula would make of them
   x <- codes_to_frame(rows, levels, rf$forest$ncat == 1)
   each <- t(stats::predict(rf, x, predict.all = TRUE)$individual)
-  if (rf$type == "regression") each else matrix(match(each, rf$classes), nrow(each))
+  if (rf$type == "regression") each else matrix(match(each, rf$classes) - 1L, nrow(each))
 }

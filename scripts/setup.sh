@@ -33,8 +33,9 @@ has_rpy2() {
 
 install_rpy2() {
   # The newest rpy2 installs on an R before 4.5 but then fails to import.
-  local wanted='rpy2>=3.5.17,<3.6'
-  if Rscript -e 'stopifnot(getRversion() >= "4.5")' >/dev/null 2>&1; then wanted='rpy2>=3.6'; fi
+  local wanted
+  wanted=$(.venv/bin/python -c 'from pyrf_structure.r.probe import rpy2_requirement as r; print(r())')
+  if Rscript -e 'stopifnot(getRversion() >= "4.5")' >/dev/null 2>&1; then wanted=rpy2; fi
   .venv/bin/python -c 'import os, sysconfig as s; exit(not os.path.exists(s.get_path("include") + "/Python.h"))' ||
     apt_install python3-dev || true
   echo "Installing into .venv: $wanted"

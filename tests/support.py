@@ -96,7 +96,7 @@ def assert_same_forest(first, second):
     for name in ("features", "classes", "aggregation", "precision"):
         assert getattr(first, name) == getattr(second, name)
     for a, b in zip(first.trees, second.trees, strict=True):
-        for name in ARRAY_NAMES:
+        for name in (*ARRAY_NAMES, "node_counts"):
             np.testing.assert_array_equal(getattr(a, name), getattr(b, name))
 
 

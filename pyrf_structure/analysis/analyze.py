@@ -1,6 +1,6 @@
 """``analyze``."""
 
-import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pyrf_structure._support.arrays import read_only
+from pyrf_structure._support.arrays import Floats, read_only
+from pyrf_structure._support.cautions import cautions_in, collecting, warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
@@ -18,19 +19,19 @@ from pyrf_structure.analysis.model_check import check_model, describe_checks
 from pyrf_structure.analysis.provenance import versions
 from pyrf_structure.analysis.results import Analysis
 from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
+from pyrf_structure.clustering.agreement import silhouettes
 from pyrf_structure.clustering.cluster import check_options
 from pyrf_structure.clustering.profiles import build_profiles
-from pyrf_structure.clustering.silhouette import silhouettes
 from pyrf_structure.clustering.stability import stabilities
 from pyrf_structure.clustering.verdict import MOST_JUDGED_TREES
 from pyrf_structure.comparisons import THESIS_COMPARISONS, Dissimilarities, find_duplicates
+from pyrf_structure.comparisons.by_matching import read_tolerance
 from pyrf_structure.comparisons.combining import Weights
 from pyrf_structure.comparisons.compare import Comparisons, run_job
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.cross_checking import Step, check_sample
-from pyrf_structure.errors import DataWarning, InputError, check_seed
+from pyrf_structure.errors import InputError, check_seed
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.r import session, treespace
 from pyrf_structure.readers import read_forest
 
@@ -53,6 +54,7 @@ def analyze(
     on: str = "distances",
     seed: int = 0,
     n_jobs: int | None = None,
+    split_tolerance: float | Mapping[str, float] | None = None,
 ) -> Analysis:
     """Compare and cluster a forest's trees, judge the clusters, and find trees to stand for it.
 
@@ -77,6 +79,8 @@ def analyze(
         For every sample and random choice.
     n_jobs
         Threads, as in scikit-learn.
+    split_tolerance
+        As in ``compare``, for ``split_points``.
 
     Returns
     -------
@@ -93,15 +97,15 @@ def analyze(
     """
     forest, seed, n_threads = read_forest(model), check_seed(seed), count_workers(n_jobs)
     check_options(len(forest), n_clusters, linkage, on)
+    tolerances = read_tolerance(forest, split_tolerance)
     if X is None and X_test is not None:
         raise InputError("X_test was given without X; trees are chosen on the training rows.")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
+    with collecting() as about_rows:
         given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test, "_test")
-    for message in {str(one.message): one.message for one in caught}.values():
-        warnings.warn(message, stacklevel=2)
+    for caution in about_rows:
+        warn(caution.message)
     model_checks = check_model(forest, X, y, seed)
-    job = Job(forest, given.rows if given else None, n_threads)
+    job = Job(forest, given.rows if given else None, n_threads, tolerances)
     distances = run_job(job, comparisons, backend=backend, normalize=normalize, weights=weights)
     del job  # its working arrays are as large as the forest
     clustering = cluster(distances, n_clusters, linkage=linkage, on=on, seed=seed)
@@ -125,7 +129,7 @@ def analyze(
         "r": findings.on_r(distances, check, backend),
         "model": describe_checks(model_checks),
     }
-    cautions = [note.removeprefix(WARNING) for note in forest.notes if note.startswith(WARNING)]
+    cautions = dict.fromkeys([*cautions_in(forest.notes), *about_rows])
     return Analysis(
         forest=forest,
         dissimilarities=distances,
@@ -137,7 +141,7 @@ def analyze(
         duplicates=duplicates,
         evaluation=evaluation,
         findings={topic: text for topic, text in sentences.items() if text},
-        warnings=tuple(dict.fromkeys([*cautions, *(str(one.message) for one in caught)])),
+        warnings=tuple(caution.message for caution in cautions),
         provenance={
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": versions(with_r=check is not None or forest.options.get("engine") == "r"),
@@ -149,11 +153,19 @@ def analyze(
                 "normalize": normalize,
                 "linkage": clustering.linkage,
                 "on": clustering.on,
+                **_stated_tolerances(forest, tolerances),
             },
             "forest": {"source": forest.source, **forest.options},
             "model_checks": [asdict(one) for one in model_checks],
         },
     )
+
+
+def _stated_tolerances(forest: Forest, tolerances: Floats | None) -> dict[str, Any]:
+    if tolerances is None:
+        return {}
+    by_name = pd.Series(tolerances, index=forest.feature_names)
+    return {"split_tolerance": by_name.dropna().to_dict()}
 
 
 def _judge_predictions(forest: Forest, given: Cases, seed: int, n_threads: int) -> Verdict:

@@ -1,16 +1,16 @@
 """The user's rows and targets, checked and encoded for a forest."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.doubts import checked_rows, forest_doubts
-from pyrf_structure.forest.scoring import as_column, encode_target
+from pyrf_structure.forest.targets import as_column, encode_target
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None
         if y is not None:
             raise InputError("Targets were given without their rows; give both.")
         for doubt in forest_doubts(forest):
-            warnings.warn(doubt, DataWarning, stacklevel=2)
+            warn(doubt)
         return None
     rows = checked_rows(forest, X, y, f"X{suffix}")
     if not len(rows):
@@ -38,12 +38,12 @@ def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None
     if y is None:
         return Cases(rows, None)
     known = as_column(y, len(rows)).dropna()
-    if forest.classes is None and f"({known.name}" in (forest.target_name or ""):
+    if forest.task == "regression" and f"({known.name}" in (forest.target_name or ""):
         message = f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
     if known.empty:
         raise InputError("The target is missing in every row; leave it out.")
     if n_without := len(rows) - len(known):
         message = f"Left out {n_without} of {len(rows)} rows, whose target is missing."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(message)
     return Cases(rows[known.index], encode_target(forest, known, len(known), f"y{suffix}"))

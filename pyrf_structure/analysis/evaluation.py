@@ -12,8 +12,8 @@ from pyrf_structure.analysis.results import Evaluation
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.clustering.profiles import score_clusters
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import forest_outputs
-from pyrf_structure.forest.scoring import fidelity_of, score_outputs
+from pyrf_structure.forest.output import Decisions
+from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.measures import random_outputs, size_curve
 from pyrf_structure.representatives.pool import make_pool
 from pyrf_structure.representatives.probes import split_rows
@@ -30,34 +30,34 @@ def evaluate(
 ) -> tuple[Evaluation, tuple[Floats, Floats] | None]:
     """The evaluation and, given targets, the scores of trees and clusters."""
     rng, k = np.random.default_rng(seed), clustering.n_clusters
-    choosing, checking = (
-        (given, test) if test else map(given.take, split_rows(len(given.rows), rng))
-    )
-    most_rows = max(_MOST_OUTPUTS // (len(forest) * forest.trees[0].value.shape[1]), _FEWEST_ROWS)
+    if test is None:
+        choosing, checking = map(given.take, split_rows(len(given.rows), rng))
+    else:
+        choosing, checking = given, test
+    most_rows = max(_MOST_OUTPUTS // (len(forest) * forest.output.n_leaf_values), _FEWEST_ROWS)
     checking = checking.take(sample_indices(len(checking.rows), most_rows, rng))
     rows, target = checking.rows, checking.target
     pool = make_pool(forest, choosing.rows, rng, least=k)
     selected, refitted = select(pool, k, refit=False), select(pool, k, refit=True)
     summary = distill(forest, choosing.rows, rows, MAX_LEAVES, rng)
-    reference = forest_outputs(forest, rows)
+    output, reference = forest.output, forest_decisions(forest, rows)
 
-    def measure(method: str, small: Forest, draws: list[Floats] | None = None) -> dict[str, Any]:
-        # Votes are weighed against the forest's cutoffs, which the summary tree has learned.
-        weights = forest.aggregation.cutoff if small is summary else None
-        outputs = draws or [forest_outputs(small, rows) * np.asarray(weights or 1.0)]
-        record = {"method": method, "n_trees": len(small)}
-        record["fidelity"] = np.mean([fidelity_of(forest, own, reference) for own in outputs])
+    def measure(method: str, n_trees: int, draws: list[Decisions]) -> dict[str, Any]:
+        record = {"method": method, "n_trees": n_trees}
+        record["fidelity"] = np.mean([output.fidelity(draw, reference) for draw in draws])
         if target is not None:
-            record["score"] = np.mean([score_outputs(forest, own, target) for own in outputs])
+            record["score"] = np.mean([output.score(draw, target) for draw in draws])
         return record
 
+    random_draws = [output.decisions(draw) for draw in random_outputs(forest, rows, k, rng)]
+    centers = forest.subset(clustering.centers)
     records = [
-        measure("forest", forest, [reference]),
-        measure("center_trees", forest.subset(clustering.centers)),
-        measure("random_trees", selected, list(random_outputs(forest, rows, k, rng))),
-        measure("selected_trees", selected),
-        measure("refitted_trees", refitted),
-        measure("summary_tree", summary),
+        measure("forest", len(forest), [reference]),
+        measure("center_trees", k, [forest_decisions(centers, rows)]),
+        measure("random_trees", k, random_draws),
+        measure("selected_trees", k, [forest_decisions(selected, rows)]),
+        measure("refitted_trees", k, [forest_decisions(refitted, rows)]),
+        measure("summary_tree", 1, [forest_decisions(summary, rows)]),
     ]
     scores = None if target is None else score_clusters(forest, clustering, rows, target)
     evaluation = Evaluation(

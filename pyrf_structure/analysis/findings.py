@@ -11,6 +11,11 @@ from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import describe_number
 
 _SHARE_WORTH_MENTIONING = 0.01
+# By the scale of the output: how to write a fidelity, and the claim that it goes into.
+_FIDELITY = {
+    "values": ("{:.2f}", "followed the forest's values with R² {}"),
+    "class proportions": ("{:.1%}", "agreed with the forest on {} of rows"),
+}
 
 
 def on_groups(by: str, verdict: Verdict, prediction_verdict: Verdict | None, n_trees: int) -> str:
@@ -59,20 +64,15 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None) -> str:
         return "No rows were given, so how well a few trees stand for the forest is not measured."
     table = evaluation.representatives.set_index("method")
     k = int(table["n_trees"]["center_trees"])
-    figure = ("{:.2f}" if forest.classes is None else "{:.1%}").format
+    figure, claim = _FIDELITY[forest.output.scale]
     centers, random, selected, refitted = (
-        figure(table["fidelity"][f"{method}_trees"])
+        figure.format(table["fidelity"][f"{method}_trees"])
         for method in ("center", "random", "selected", "refitted")
     )
     subject = f"The {k} centre trees" if k > 1 else "The centre tree"
-    claim = (
-        f"followed the forest's values with R² {centers}"
-        if forest.classes is None
-        else f"agreed with the forest on {centers} of rows"
-    )
     sentences = [
-        f"{subject} {claim}, against {random} for {k} at random, {selected} for {k} selected to "
-        f"follow it, and {refitted} for {k} with refitted leaves."
+        f"{subject} {claim.format(centers)}, against {random} for {k} at random, {selected} for "
+        f"{k} selected to follow it, and {refitted} for {k} with refitted leaves."
     ]
     if not evaluation.is_held_out:
         sentences.append(
@@ -83,7 +83,7 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None) -> str:
     else:
         sentences.append(f"This was measured on {evaluation.n_rows:,} held-out rows.")
         if "score" in table:
-            measure = "RMSE" if forest.classes is None else "accuracy"
+            measure = forest.output.score_in_words
             whole, few = (
                 describe_number(table["score"][m], 3) for m in ("forest", "refitted_trees")
             )

@@ -3,7 +3,7 @@
 import platform
 from importlib.metadata import PackageNotFoundError, version
 
-from pyrf_structure import __version__
+from pyrf_structure._version import __version__
 from pyrf_structure.r.probe import installation
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")

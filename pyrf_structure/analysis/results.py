@@ -8,13 +8,15 @@ from typing import Any
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import Caution
+from pyrf_structure._support.frozen import WithTables
 from pyrf_structure.clustering import Clustering, Verdict
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.forest import Forest
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation:
+class Evaluation(WithTables):
     """The part of an analysis that needs rows.
 
     Attributes
@@ -53,7 +55,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Analysis:
+class Analysis(WithTables):
     """The result of ``analyze``. Print it for the findings in plain sentences.
 
     Attributes
@@ -117,4 +119,4 @@ class Analysis:
         return table
 
     def _paragraphs(self) -> list[str]:
-        return [*self.findings.values(), *(f"Warning: {warning}" for warning in self.warnings)]
+        return [*self.findings.values(), *map(Caution, self.warnings)]

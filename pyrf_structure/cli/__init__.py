@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from pyrf_structure import __version__
+from pyrf_structure._version import __version__
 from pyrf_structure.cli import analyze, cross_check, doctor, reproduce
 from pyrf_structure.errors import DataWarning, PyrfError
 

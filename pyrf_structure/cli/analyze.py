@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--clusters", type=_clusters, default=3, metavar="K|auto", help="default: 3")
     add("--comparisons", type=inputs.names, metavar="A,B", help="default: the thesis's five")
     add("--weights", type=_weights, metavar="1,2", help="one a comparison")
+    add("--split-tolerance", type=float, metavar="GAP", help="within which split_points match")
     add("--backend", choices=["auto", "r", "python", "numba"], default="auto")
     add("--normalize", choices=["minmax", "row_zscore", "none"], default="minmax")
     add("--linkage", choices=["complete", "average", "ward"], default="complete")
@@ -79,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
         on=args.on,
         seed=args.seed,
         n_jobs=args.jobs,
+        split_tolerance=args.split_tolerance,
     )
     with staged_folder(args.out, ANALYSIS) as folder:
         write_results(analysis, folder, args.formats)

@@ -5,7 +5,7 @@ import platform
 import shutil
 from importlib.util import find_spec
 
-from pyrf_structure import __version__
+from pyrf_structure._version import __version__
 from pyrf_structure.errors import PyrfError
 
 _EXTRAS = {

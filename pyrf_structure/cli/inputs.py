@@ -1,12 +1,12 @@
 """The flags that say which table and which forest, and what they lead to."""
 
 import argparse
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyrf_structure.errors import DataWarning, InputError, check_columns, check_seed
+from pyrf_structure._support.cautions import plain_notes, warn
+from pyrf_structure.errors import InputError, check_columns, check_seed
 
 if TYPE_CHECKING:
     from pyrf_structure.forest import Forest
@@ -113,7 +113,6 @@ def read_rows(
 
 
 def load(args: argparse.Namespace) -> Inputs:
-    from pyrf_structure.forest.forest import WARNING
 
     _check_combination(args)
     X, y = read_rows(args.table, args.target, args) if args.table else (None, None)
@@ -124,9 +123,8 @@ def load(args: argparse.Namespace) -> Inputs:
         X, y, X_test, y_test = _hold_out(X, y, args)
     forest = _read_model(args) if args.model else _fit(X, y, args)
     print(f"{'Read' if args.model else 'Grew'} {forest!r}.")
-    for note in forest.notes:
-        if not note.startswith(WARNING):
-            print(f"  {note}")
+    for note in plain_notes(forest.notes):
+        print(f"  {note}")
     if X is not None and y is None and forest.target_name in X:
         print(f"  The model's target is {forest.target_name!r}.")
         y, y_test = (
@@ -134,11 +132,9 @@ def load(args: argparse.Namespace) -> Inputs:
             None if X_test is None else X_test.get(forest.target_name),
         )
     if X is not None and forest.needs_transform and forest.transform is None:
-        warnings.warn(
+        warn(
             "The table is not used: this model splits on preprocessed columns, and its file does "
-            "not hold steps that can be run here. In Python, see Forest.with_transform.",
-            DataWarning,
-            stacklevel=1,
+            "not hold steps that can be run here. In Python, see Forest.with_transform."
         )
         return Inputs(forest)
     return Inputs(forest, X, y, X_test, y_test)
@@ -168,11 +164,12 @@ def _read_test_rows(args: argparse.Namespace) -> tuple[Any, Any]:
 def _hold_out(X: Any, y: Any, args: argparse.Namespace) -> tuple[Any, ...]:
     import numpy as np
 
-    from pyrf_structure.experiments.table import Table
+    from pyrf_structure._support.sampling import count_test_rows, hold_out
 
-    train, test = Table(X, y, "auto", ()).split(args.holdout, np.random.default_rng(args.seed))
-    print(f"  Held out {len(test.y):,} rows.")
-    return train.X, train.y, test.X, test.y
+    n_test = count_test_rows(len(y), args.holdout)
+    train, test = hold_out(len(y), n_test, np.random.default_rng(args.seed))
+    print(f"  Held out {n_test:,} rows.")
+    return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
 
 
 def _fit(X: Any, y: Any, args: argparse.Namespace) -> "Forest":

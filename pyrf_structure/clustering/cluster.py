@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats, Ints, read_only
+from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure.clustering.linkage import LINKAGES, TARGETS, cut, link
 from pyrf_structure.clustering.mds import classical_mds, share_shown
 from pyrf_structure.clustering.verdict import Verdict, assess_clusters
@@ -17,7 +18,7 @@ _TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Clustering:
+class Clustering(ReadOnly):
     """The result of ``cluster``. Trees and clusters count from 0.
 
     Attributes

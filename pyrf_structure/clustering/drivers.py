@@ -5,9 +5,10 @@ import pandas as pd
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure.clustering.agreement import adjusted_rand_index
 from pyrf_structure.clustering.cluster import Clustering, require_same_trees
-from pyrf_structure.clustering.linkage import contingency, cut, link
-from pyrf_structure.comparisons.condensed import row_slices
+from pyrf_structure.clustering.linkage import cut, link
+from pyrf_structure.comparisons.condensed import count_pairs, row_slices
 from pyrf_structure.comparisons.dissimilarities import (
     Dissimilarities,
     among,
@@ -15,7 +16,7 @@ from pyrf_structure.comparisons.dissimilarities import (
 )
 from pyrf_structure.errors import check_seed
 
-MOST_TREES = 2_000
+_MOST_RECLUSTERED_TREES = 2_000
 
 
 def cluster_drivers(
@@ -58,7 +59,9 @@ def cluster_drivers(
             for name, weight in dissimilarities.weights.items()
         ]
     )
-    sample = among(dissimilarities, sample_indices(len(labels), MOST_TREES, check_seed(seed)))
+    sample = among(
+        dissimilarities, sample_indices(len(labels), _MOST_RECLUSTERED_TREES, check_seed(seed))
+    )
 
     def clusters_by(kept: list[str]) -> Ints:
         merges = link(sample.recombine(kept).condensed(), clustering.linkage, clustering.on)
@@ -81,7 +84,7 @@ def cluster_drivers(
 
 def _gap(condensed: Floats, labels: Ints) -> float:
     """The mean distance between clusters, less the mean distance within them."""
-    n_within = _count_pairs(np.bincount(labels))
+    n_within = sum(map(count_pairs, np.bincount(labels).tolist()))
     if n_within == len(condensed):
         return 0.0
     within = sum(
@@ -89,17 +92,3 @@ def _gap(condensed: Floats, labels: Ints) -> float:
         for tree, pairs in row_slices(len(labels))
     )
     return (condensed.sum() - within) / (len(condensed) - n_within) - within / max(n_within, 1)
-
-
-def adjusted_rand_index(first: Ints, second: Ints) -> float:
-    table = contingency(first, second)
-    in_first, in_second = _count_pairs(table.sum(axis=1)), _count_pairs(table.sum(axis=0))
-    by_chance = in_first * in_second / _count_pairs(table.sum())
-    at_best = (in_first + in_second) / 2
-    return (
-        1.0 if at_best == by_chance else (_count_pairs(table) - by_chance) / (at_best - by_chance)
-    )
-
-
-def _count_pairs(sizes: Ints) -> int:
-    return int(np.sum(sizes * (sizes - 1) // 2))

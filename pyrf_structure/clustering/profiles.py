@@ -13,12 +13,11 @@ from pyrf_structure.comparisons import nodes
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.aggregation import finish_outputs
 from pyrf_structure.forest.describing import describe_number
 from pyrf_structure.forest.doubts import checked_rows
-from pyrf_structure.forest.forest import require_averaging, require_forest
-from pyrf_structure.forest.scoring import encode_target, score_name, score_outputs
-from pyrf_structure.forest.traversal import tree_outputs
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.targets import encode_target
+from pyrf_structure.forest.traversal import leaf_values
 
 _MOST_VARIABLES = 3
 _LEAST_EFFECT = 0.5  # in standard deviations of the variable's count over all trees
@@ -57,14 +56,14 @@ def score_clusters(
     forest: Forest, clustering: Clustering, rows: Floats, target: NDArray[Any]
 ) -> tuple[Floats, Floats]:
     """Each tree's score, and each cluster's as a forest of its own."""
-    require_averaging(forest, "The accuracy of a cluster")
-    totals = np.zeros((clustering.n_clusters, len(rows), forest.trees[0].value.shape[1]))
+    forest.output.require_averaging("The accuracy of a cluster")
+    totals = np.zeros((clustering.n_clusters, len(rows), forest.output.n_leaf_values))
 
     def score(total: Floats, n_trees: int) -> float:
-        return score_outputs(forest, finish_outputs(forest.aggregation, total, n_trees), target)
+        return forest.output.score_outputs(forest.output.of_total(total, n_trees), target)
 
     of_trees = []
-    for label, outputs in zip(clustering.labels, tree_outputs(forest.trees, rows), strict=True):
+    for label, outputs in zip(clustering.labels, leaf_values(forest.trees, rows), strict=True):
         totals[label] += outputs
         of_trees.append(score(outputs, 1))
     return np.array(of_trees), np.array(list(map(score, totals, np.bincount(clustering.labels))))
@@ -134,8 +133,7 @@ def _describe(profile: Mapping[str, Any], forest: Forest, forest_depth: float) -
     if uses:
         sentences.append(f"Splits {', and '.join(uses)}, than the other trees.")
     if "score" in profile:
-        measure = {"rmse": "RMSE", "accuracy": "Accuracy"}[score_name(forest)]
         together, alone = (describe_number(profile[k], 3) for k in ("score", "mean_tree_score"))
         each = f" together, {alone} for the average tree" if size > 1 else ""
-        sentences.append(f"{measure}: {together}{each}.")
+        sentences.append(f"{forest.output.score_title}: {together}{each}.")
     return " ".join(sentences)

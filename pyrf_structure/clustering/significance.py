@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.clustering.cluster import Clustering, require_same_trees
@@ -17,9 +16,9 @@ from pyrf_structure.comparisons.job import Job
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.forest import require_forest
 
-WARNING = (
+_CAVEAT = (
     "These p-values follow clustering: they reuse the distances that made the clusters, so they "
-    "are small even for noise. Use assess_clusters to ask whether clusters are real."
+    "are small even for noise. Use assess_clusters to ask whether clusters are stable."
 )
 _COLUMNS = "comparison variable cluster_a cluster_b statistic p_value importance reason".split()  # noqa: SIM905
 
@@ -70,7 +69,7 @@ def t_tests(
                 records.append((name, None, a, b, statistic, p_value, np.nan, reason))
     table = pd.DataFrame(records, columns=_COLUMNS)
     table["p_bonferroni"] = (table["p_value"] * table["p_value"].count()).clip(upper=1)
-    table["warning"] = table.attrs["warning"] = WARNING
+    table["warning"] = table.attrs["warning"] = _CAVEAT
     return table
 
 
@@ -114,12 +113,15 @@ def _sum_by_block(condensed: Floats, labels: Ints, around: Floats | None = None)
 
 
 def _welch(a: _Sample, b: _Sample) -> tuple[float, float, str]:
+    """The statistic, its p-value, and the reason where there are none."""
+    from scipy.stats import ttest_ind_from_stats  # slow to load, and needed only here
+
     if min(a.size, b.size) < 2:
         return np.nan, np.nan, "too few values"
-    error_a, error_b = a.variance / a.size, b.variance / b.size
-    error = np.sqrt(error_a + error_b)
-    if error <= 1e-12 * max(abs(a.mean), abs(b.mean)):
+    standard_error = np.sqrt(a.variance / a.size + b.variance / b.size)
+    if standard_error <= 1e-12 * max(abs(a.mean), abs(b.mean)):
         return np.nan, np.nan, "no variance"
-    freedom = error**4 / (error_a**2 / (a.size - 1) + error_b**2 / (b.size - 1))
-    statistic = (a.mean - b.mean) / error
-    return statistic, 2 * stdtr(freedom, -abs(statistic)), ""
+    test = ttest_ind_from_stats(
+        a.mean, np.sqrt(a.variance), a.size, b.mean, np.sqrt(b.variance), b.size, equal_var=False
+    )
+    return test.statistic, test.pvalue, ""

@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats, Ints, read_only
+from pyrf_structure._support.frozen import WithTables
 from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure.clustering.agreement import silhouettes
 from pyrf_structure.clustering.groups import SMALLEST_GROUP, STRAY, nearest_groups, ward_groups
 from pyrf_structure.clustering.outliers import is_outlying
 from pyrf_structure.clustering.separation import Scale, objection_to
-from pyrf_structure.clustering.silhouette import silhouettes
 from pyrf_structure.clustering.stability import prediction_strengths, stabilities
-from pyrf_structure.comparisons.compare import FOLLOW_THE_ROOT
 from pyrf_structure.comparisons.dissimilarities import (
     Dissimilarities,
     combined_step,
     require_dissimilarities,
     to_trees,
 )
+from pyrf_structure.comparisons.registry import FOLLOW_THE_ROOT
 from pyrf_structure.errors import check_count, check_seed
 
 LEAST_STRENGTH = 0.8
@@ -33,7 +34,7 @@ _MOST_LISTED_OUTLIERS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Verdict:
+class Verdict(WithTables):
     """The result of ``assess_clusters``. Print it for a sentence.
 
     Attributes

@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.compiled import kernel, numba_is_available
 from pyrf_structure._support.mappings import series_as_dict
-from pyrf_structure.comparisons.by_rows import leaf_outputs
 from pyrf_structure.comparisons.condensed import Condensed, fill_by_rows
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.errors import InputError, quoted
@@ -98,15 +97,15 @@ def _count_matches(
 
 
 def rules(job: Job) -> Condensed:
-    if job.forest.classes is None or job.forest.is_boosted:
+    output = job.forest.output
+    if output.tree_scale != "class proportions":
         raise InputError(
             "The comparison 'rules' matches leaves of one class, and these leaves hold numbers; "
             "use 'split_paths' instead."
         )
     numbers: dict[_Condition, int] = {}
     paths = [
-        _leaf_conditions(tree, leaf_outputs(job.forest, tree).argmax(axis=1), numbers)
-        for tree in job.forest.trees
+        _leaf_conditions(tree, output.leaf_decisions(tree), numbers) for tree in job.forest.trees
     ]
     leaves = [
         {label: _incidence(sets, len(numbers)) for label, sets in by_class.items()}

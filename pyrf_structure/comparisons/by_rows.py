@@ -9,8 +9,6 @@ from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.by_summary import distances
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs, fill_by_rows
 from pyrf_structure.comparisons.job import Job
-from pyrf_structure.forest import Forest, Tree
-from pyrf_structure.forest.aggregation import finish_outputs
 from pyrf_structure.forest.traversal import find_leaves
 
 _CELLS_A_STEP = 100_000
@@ -18,24 +16,12 @@ _N_DISPUTED_ROWS = 3
 _FEWEST_ROWS_TO_SINGLE_OUT = 50
 
 
-def leaf_outputs(forest: Forest, tree: Tree) -> Floats:
-    """A tree's class proportions or value at each node; raw scores where trees are summed.
-
-    The leaves of XGBoost's and LightGBM's forests hold margins, which the link turns into these.
-    """
-    if forest.is_boosted or forest.aggregation.link == "identity":
-        return tree.value
-    return finish_outputs(forest.aggregation, tree.value, 1)
-
-
 def prediction(job: Job) -> Condensed:
     rows, trees = job.rows_for("prediction"), job.forest.trees
-    shape = (len(rows), leaf_outputs(job.forest, trees[0]).shape[1])
+    output = job.forest.output
+    shape = (len(rows), output.at_nodes(trees[0]).shape[1])
     _check_size(job, "prediction", shape[0] * shape[1])
-    each_tree = (
-        leaf_outputs(job.forest, tree).take(leaves, axis=0)
-        for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True)
-    )
+    each_tree = output.of_each_tree(trees, rows)
     outputs: Any = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(trees))
     squares = distances(job, outputs, "sqeuclidean") / len(rows)
     return Condensed(squares, is_squared=True, on_disputed_rows=_on_disputed_rows(outputs))

@@ -1,6 +1,5 @@
 """Putting comparisons on one scale and adding them up."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Real
 
@@ -9,10 +8,11 @@ import pandas as pd
 from scipy.spatial.distance import squareform
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure._support.mappings import series_as_dict
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure.errors import InputError, quoted
 
 NORMALIZATIONS = ("minmax", "row_zscore", "none")
 
@@ -46,11 +46,9 @@ def _read_series(names: Sequence[str], weights: pd.Series) -> Mapping[str, float
     if pd.api.types.is_numeric_dtype(weights.index):
         return list(weights)
     if len(weights) == len(names) and not any(label in names for label in weights.index):
-        warnings.warn(
+        warn(
             f"The index of weights names no comparison, so they are taken in the order "
-            f"{quoted(names, 20)}; use these names, or give a list.",
-            DataWarning,
-            stacklevel=2,
+            f"{quoted(names, 20)}; use these names, or give a list."
         )
         return list(weights)
     return series_as_dict("weights", weights)

@@ -10,12 +10,18 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats, read_only
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure._support.threads import count_workers
-from pyrf_structure.comparisons import by_matching, by_rows, by_sets, by_summary
+from pyrf_structure.comparisons import by_matching
 from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, read_weights
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs, fill_by_rows
 from pyrf_structure.comparisons.dissimilarities import COMBINED, SHARED_LABELS, Dissimilarities
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.comparisons.kendall_colijn import BACKENDS, choose_backend, kendall_colijn
+from pyrf_structure.comparisons.registry import (
+    COMPARISONS,
+    FUNCTIONS,
+    THESIS_COMPARISONS,
+    Comparison,
+)
 from pyrf_structure.errors import InputError, check_choice
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.doubts import checked_rows
@@ -23,40 +29,6 @@ from pyrf_structure.forest.forest import require_forest
 
 TreeDistance = Callable[[Tree, Tree], float]
 Comparisons = str | TreeDistance | Iterable[str | TreeDistance] | Mapping[str, TreeDistance]
-
-_IN_PYTHON: dict[str, Callable[[Job], Condensed]] = {
-    "symmetric_difference": by_sets.symmetric_difference,
-    "max_depth": by_summary.max_depth,
-    "min_variable_depth": by_summary.min_variable_depth,
-    "variable_count": by_summary.variable_count,
-    "balance": by_summary.balance,
-    "variable_use": by_summary.variable_use,
-    "weighted_variable_use": by_summary.weighted_variable_use,
-    "partition": by_rows.partition,
-    "prediction": by_rows.prediction,
-    "split_paths": by_sets.split_paths,
-    "split_points": by_matching.split_points,
-    "rules": by_matching.rules,
-}
-
-COMPARISONS = ("kendall_colijn", *_IN_PYTHON)
-THESIS_COMPARISONS = (
-    "kendall_colijn",
-    "symmetric_difference",
-    "max_depth",
-    "min_variable_depth",
-    "variable_count",
-)
-# These set trees apart for their first variable alone, whatever the trees do below it.
-FOLLOW_THE_ROOT = (
-    "kendall_colijn",
-    "symmetric_difference",
-    "min_variable_depth",
-    "variable_use",
-    "weighted_variable_use",
-    "split_paths",
-    "rules",
-)
 
 
 def compare(
@@ -137,29 +109,34 @@ def run_job(
     )
 
 
-def _read_comparisons(comparisons: Comparisons) -> dict[str, Callable[[Job], Condensed] | None]:
-    items: list[tuple[str, Any]]
-    if isinstance(comparisons, Mapping):
-        items = list(comparisons.items())
-    else:
-        given: Any = comparisons
-        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        items = [(getattr(item, "__name__", str(item)), item) for item in listed]
-    wanted: dict[str, Callable[[Job], Condensed] | None] = {}
-    for name, item in items:
-        if name in wanted or (callable(item) and name in (*COMPARISONS, COMBINED, SHARED_LABELS)):
+def _read_comparisons(comparisons: Comparisons) -> dict[str, Comparison | None]:
+    """Each one's function by its name; None for Kendall-Colijn."""
+    wanted: dict[str, Comparison | None] = {}
+    for name, item in _named_items(comparisons):
+        is_reserved = callable(item) and name in (*COMPARISONS, COMBINED, SHARED_LABELS)
+        if name in wanted or is_reserved:
             raise InputError(f"The name {name!r} is taken; give each comparison its own name.")
-        if not callable(item):
-            check_choice("A comparison", item, COMPARISONS)
-        if not callable(item) and item != name:
+        if callable(item):
+            wanted[name] = partial(_by_users_function, name, item)
+            continue
+        check_choice("A comparison", item, COMPARISONS)
+        if item != name:
             raise InputError(f"{item!r} cannot be renamed {name!r}; map names to functions.")
-        wanted[name] = partial(_own, name, item) if callable(item) else _IN_PYTHON.get(name)
+        wanted[name] = FUNCTIONS.get(name)
     if not wanted:
         raise InputError("There is nothing to compare by; name at least one comparison.")
     return wanted
 
 
-def _own(name: str, function: TreeDistance, job: Job) -> Condensed:
+def _named_items(comparisons: Any) -> list[tuple[str, Any]]:
+    if isinstance(comparisons, Mapping):
+        return list(comparisons.items())
+    if isinstance(comparisons, str) or not isinstance(comparisons, Iterable):
+        comparisons = [comparisons]
+    return [(getattr(item, "__name__", str(item)), item) for item in comparisons]
+
+
+def _by_users_function(name: str, function: TreeDistance, job: Job) -> Condensed:
     trees = job.forest.trees
 
     def row(first: int) -> Floats:

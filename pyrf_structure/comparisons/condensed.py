@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure._support.threads import map_threads
 
 _MOST_PAIRS_A_BLOCK = 1_000_000
@@ -17,7 +18,7 @@ _BLOCKS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Condensed:
+class Condensed(ReadOnly):
     """Whole numbers are kept in the smallest type that holds them, and roots are taken late.
 
     That keeps the thesis's five comparisons exact, in a quarter of the memory of floats.

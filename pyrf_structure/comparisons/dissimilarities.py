@@ -9,18 +9,19 @@ import pandas as pd
 from scipy.spatial.distance import squareform
 
 from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, combine, read_weights
 from pyrf_structure.comparisons.condensed import Condensed, pair_positions
 from pyrf_structure.errors import InputError, check_choice
-from pyrf_structure.forest.forest import tree_numbers
+from pyrf_structure.forest.ensemble import tree_numbers
 
 COMBINED = "combined"
 SHARED_LABELS = "shared_labels"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Dissimilarities:
+class Dissimilarities(ReadOnly):
     """Every pair of trees under each comparison, and under their normalised, weighted sum.
 
     Beside the comparisons' names, ``"combined"`` gives the sum, and ``"shared_labels"`` the

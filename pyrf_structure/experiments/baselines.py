@@ -1,5 +1,6 @@
 """What the thesis compares a forest with: one pruned tree, and a linear model."""
 
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,7 @@ _FOLDS = 5
 _MOST_PENALTIES = 200
 _ALMOST_NO_PENALTY = 1e4  # with none, separable classes have no finite fit
 _RANK_TOLERANCE = 1e-10
+_FILTERS_IN_USE = threading.Lock()  # threads that overlap would restore each other's filters
 
 
 def pruned_tree(training: Training, criterion: str, seed: int) -> Any:
@@ -75,7 +77,7 @@ def linear_predictions(training: Training, test_rows: Floats) -> NDArray[Any]:
     if training.target.classes is None:  # the shortest solution, as the design lacks full rank
         slopes = np.linalg.lstsq(design, target - target.mean(), rcond=_RANK_TOLERANCE)[0]
         return target.mean() + test @ slopes
-    with warnings.catch_warnings():
+    with _FILTERS_IN_USE, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model = LogisticRegression(C=_ALMOST_NO_PENALTY, max_iter=1000).fit(design, target)
     return model.predict(test)

@@ -13,8 +13,8 @@ from pyrf_structure.fitting import fit_forest
 from pyrf_structure.fitting.training import prepare
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.doubts import checked_rows
-from pyrf_structure.forest.forest import require_averaging, require_forest
-from pyrf_structure.forest.scoring import as_column, encode_target, score_outputs
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.targets import as_column, encode_target
 from pyrf_structure.representatives.measures import subset_outputs
 
 
@@ -104,13 +104,13 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 def group_scores(forest: Forest, X: Any, y: Any, groups: Any) -> pd.DataFrame:
     """Each ``tree``'s ``score`` on each ``group`` of rows (the thesis's Figure 3.20)."""
     require_forest(forest)
-    require_averaging(forest, "The score of one tree")
+    forest.output.require_averaging("The score of one tree")
     rows = checked_rows(forest, X, y)
     target, column = encode_target(forest, y, len(rows)), as_column(groups, len(rows))
     members = column.groupby(column, observed=True).indices
     singly = subset_outputs(forest, rows, list(np.arange(len(forest))[:, None]))
     records = [
-        (tree, group, score_outputs(forest, outputs[own], target[own]))
+        (tree, group, forest.output.score_outputs(outputs[own], target[own]))
         for tree, outputs in enumerate(singly)
         for group, own in members.items()
     ]

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.clock import thread_seconds
@@ -18,9 +16,10 @@ from pyrf_structure.experiments.running import Outcome, draw_seed, task_rng
 from pyrf_structure.experiments.table import Table
 from pyrf_structure.fitting.engines import MOST_UNORDERED, grow
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import at_precision, encode, forest_outputs
+from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.predicting import encode, forest_outputs
 from pyrf_structure.forest.rows import encode_rows
-from pyrf_structure.forest.scoring import encode_target, score_outputs
+from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.representatives.measures import random_outputs
 from pyrf_structure.representatives.pool import make_pool
 from pyrf_structure.representatives.selection import select
@@ -47,32 +46,28 @@ def run_split(table: Table, plan: Plan, split: int) -> Outcome:
     training, seed = train.learn(MOST_UNORDERED[plan.engine]), draw_seed(rng)
     forest, fitting = grow(training, plan.engine, plan.n_trees, seed)
     rows, target = encode(forest, test.X), encode_target(forest, test.y, len(test.y))
-    scores = [("forest", 0, _score(forest, forest_outputs(forest, rows), target))]
-    train_rows = at_precision(forest, training.predictors.rows)
+
+    def score(outputs: Floats) -> float:
+        # R draws lots in a tied vote. Giving it to the first class would bias every even K.
+        return forest.output.score_sharing_ties(outputs, target)
+
+    scores = [("forest", 0, score(forest_outputs(forest, rows)))]
+    train_rows = at_precision(training.predictors.rows, forest.precision)
     for method, k, draws in _few_trees(forest, train_rows, rows, plan, split):
-        scores.append((method, k, float(np.mean([_score(forest, d, target) for d in draws]))))
+        scores.append((method, k, float(np.mean([score(draw) for draw in draws]))))
     if wanted := [method for method in ("single_tree", "linear") if method in plan.methods]:
         ranked = train.learn(MOST_UNORDERED["sklearn"])
         ranked_rows = encode_rows(ranked.predictors.features, test.X)
         for method in wanted:
             before = thread_seconds()
             if method == "linear":
-                said = baselines.linear_predictions(ranked, ranked_rows)
+                decisions = baselines.linear_predictions(ranked, ranked_rows)
             else:
-                said = baselines.pruned_tree(ranked, plan.criterion, seed).predict(ranked_rows)
+                tree = baselines.pruned_tree(ranked, plan.criterion, seed)
+                decisions = tree.predict(ranked_rows)
             fitting += thread_seconds() - before
-            outputs = np.eye(len(forest.classes))[said] if forest.classes else said[:, None]
-            scores.append((method, 0, _score(forest, outputs, target)))
+            scores.append((method, 0, forest.output.score(decisions, target)))
     return {"scores": scores, "seconds": thread_seconds() - started, "fitting_seconds": fitting}
-
-
-def _score(forest: Forest, outputs: Floats, target: NDArray[Any]) -> float:
-    """A tied vote earns what R's drawing of lots would on average, or even K would be biased."""
-    if forest.classes is None:
-        return score_outputs(forest, outputs, target)
-    is_top = outputs == outputs.max(axis=1, keepdims=True)
-    is_right = is_top[np.arange(len(target)), target] & (target >= 0)
-    return float(np.mean(is_right / is_top.sum(axis=1)))
 
 
 def _few_trees(

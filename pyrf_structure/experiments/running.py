@@ -1,7 +1,6 @@
 """Numbered tasks on processes or on Dask, with finished ones kept on disk."""
 
 import json
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,14 +12,15 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
-from pyrf_structure import __version__
+from pyrf_structure._support.cautions import collecting
 from pyrf_structure._support.files import PathLike, atomic_path
 from pyrf_structure._support.folders import taking_turns
 from pyrf_structure._support.optional import import_optional
 from pyrf_structure._support.progress import progress
 from pyrf_structure._support.scratch import clear_abandoned
 from pyrf_structure._support.threads import count_workers
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure._version import __version__
+from pyrf_structure.errors import InputError, quoted
 
 Outcome = dict[str, Any]
 
@@ -80,8 +80,8 @@ def run_tasks(
 
 def _run(task: Callable[[int], Outcome], number: int) -> tuple[int, Outcome]:
     # One thread a task: workers do not fight over cores, and sums come out the same anywhere.
-    with threadpool_limits(1), parallel_config("sequential"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # nearly every split has unseen categories
+    # Cautions are dropped, since nearly every split has unseen categories.
+    with threadpool_limits(1), parallel_config("sequential"), collecting():
         return number, task(number)
 
 

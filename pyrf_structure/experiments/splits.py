@@ -9,13 +9,15 @@ from typing import Any
 import pandas as pd
 
 from pyrf_structure._support.files import PathLike
+from pyrf_structure._support.sampling import count_test_rows
 from pyrf_structure.clustering.cluster import check_options
 from pyrf_structure.errors import InputError, check_choice, check_count, check_seed
 from pyrf_structure.experiments.baselines import CRITERIA
 from pyrf_structure.experiments.one_split import Plan, run_split
 from pyrf_structure.experiments.running import Workers, claim_folder, run_tasks
-from pyrf_structure.experiments.table import Table, as_table, count_test_rows
+from pyrf_structure.experiments.table import Table, as_table
 from pyrf_structure.fitting.engines import choose_engine
+from pyrf_structure.forest.output import score_name_of
 
 FEW_TREES = ("center_trees", "random_trees", "selected_trees", "refitted_trees")
 METHODS = ("forest", *FEW_TREES, "single_tree", "linear")
@@ -147,6 +149,6 @@ def run_splits(
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"A file in {checkpoint} is damaged; delete the folder.") from error
     scores = pd.DataFrame(records, columns=["split", "method", "n_clusters", "score"])
-    metric = "rmse" if table.task == "regression" else "accuracy"
+    metric = score_name_of(table.task)
     scores.attrs = {"metric": metric, "test_size": n_test / len(table.y), **seconds}
     return scores

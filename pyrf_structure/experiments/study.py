@@ -1,6 +1,5 @@
 """All experiments of the thesis's chapter 3, and its open question, on its own tables."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure import datasets, synthetic
+from pyrf_structure._support.cautions import collecting
 from pyrf_structure._support.clock import process_seconds
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.clustering import t_tests
 from pyrf_structure.errors import (
-    DataWarning,
     DependencyError,
     check_choice,
     check_count,
@@ -106,8 +105,7 @@ def run_study(
         except DependencyError as error:
             left_out[name] = str(error)
             continue
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)  # each report repeats its own
+        with collecting():  # and dropping, since each report repeats its own cautions
             started = process_seconds()
             part = parts[name] = _look_closely(name, X, y, trees, common)
             seconds += process_seconds() - started

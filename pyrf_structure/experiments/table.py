@@ -3,17 +3,15 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrf_structure._support.sampling import hold_out
-from pyrf_structure.errors import InputError
+from pyrf_structure._support.sampling import count_test_rows, hold_out
 from pyrf_structure.fitting.suspects import with_warnings
 from pyrf_structure.fitting.training import Training, named_frame, prepare
-from pyrf_structure.forest.scoring import as_column
+from pyrf_structure.forest.targets import as_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +65,3 @@ def as_table(
         "regression" if whole.target.classes is None else "classification",
         tuple(feature.name for feature in features if feature.levels),
     )
-
-
-def count_test_rows(n_rows: int, test_size: float) -> int:
-    if not isinstance(test_size, Real) or not 0 < test_size < 1:
-        raise InputError(f"The share of test rows is {test_size!r}; give one between 0 and 1.")
-    n_test = int(np.ceil(n_rows * test_size))
-    if n_rows - n_test < 2:
-        raise InputError(f"Holding out {n_test} of {n_rows} rows leaves too few to train on.")
-    return n_test

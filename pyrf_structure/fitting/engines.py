@@ -11,15 +11,16 @@ import numpy as np
 
 from pyrf_structure._support.clock import thread_seconds
 from pyrf_structure._support.libraries import require_room
-from pyrf_structure._support.limits import check_forest_size
+from pyrf_structure._support.limits import MAX_BAG_CELLS, check_forest_size
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.errors import InputError, check_choice, check_count, check_seed
 from pyrf_structure.fitting import footprint, out_of_bag
 from pyrf_structure.fitting.suspects import with_warnings
 from pyrf_structure.fitting.training import Training, prepare
 from pyrf_structure.forest import Forest
+from pyrf_structure.forest.bags import Bags, bags_of
 from pyrf_structure.forest.export import BITS_IN_A_MASK
-from pyrf_structure.forest.forest import at_precision
+from pyrf_structure.forest.precision import at_precision
 from pyrf_structure.r import random_forest, worker
 from pyrf_structure.readers import read_forest
 
@@ -127,7 +128,10 @@ def grow(
         model = _fit_in_scikit_learn(training, n_trees, seed, max_features, n_threads)
         seconds = thread_seconds() - started
         grown = read_forest(model)
-        rows, bags = at_precision(grown, training.predictors.rows), model.estimators_samples_
+        rows, bags = (
+            at_precision(training.predictors.rows, grown.precision),
+            model.estimators_samples_,
+        )
         rng = np.random.default_rng(seed) if importance else None
         summary = out_of_bag.measure(grown, bags, rows, training.target.values, rng)
         grown = replace(grown, fit_summary=summary)
@@ -139,6 +143,7 @@ def grow(
         target_name=training.target.name,
         notes=training.notes,
         maybe_codes=(),
+        _bags=_bags_by_given_row(grown, training),
         _witnesses=(),  # the engine's model knows only encoded rows
         options={
             "engine": engine,
@@ -150,6 +155,16 @@ def grow(
         },
     )
     return forest, seconds
+
+
+def _bags_by_given_row(grown: Forest, training: Training) -> Bags | None:
+    """A row that was left out for want of a target is in no bag."""
+    if grown.in_bag is None:
+        return None
+    is_present = training.target.is_present
+    counts = np.zeros((len(grown), len(is_present)), dtype=grown.in_bag.dtype)
+    counts[:, is_present] = grown.in_bag
+    return bags_of(counts)
 
 
 def _fit_in_r(
@@ -166,6 +181,7 @@ def _fit_in_r(
         ntree=n_trees,
         mtry=max_features,
         importance=bool(importance),
+        keep_inbag=n_trees * len(predictors.rows) <= MAX_BAG_CELLS,
     )
 
 

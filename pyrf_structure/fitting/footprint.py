@@ -7,9 +7,9 @@ from pyrf_structure._support.memory import find_shortage
 from pyrf_structure.errors import InputError
 from pyrf_structure.fitting.training import Training
 
-_R_BYTES_A_ROW_AND_TREE = 150  # it makes room for the largest possible trees, and copies them
+_R_BYTES_A_ROW_AND_TREE = 158  # it makes room for the largest possible trees, and copies them
 _R_FILE_BYTES_A_NODE = 30
-_BAG_BYTES_A_ROW_AND_TREE = 8
+_BAG_BYTES_A_ROW_AND_TREE = 20
 _MOST_NODES_A_ROW = 1.3  # a bootstrap sample holds 63% of the rows, each in a leaf at most
 
 
@@ -41,7 +41,7 @@ def check_for_scikit_learn(training: Training, n_trees: int, nodes_a_tree: int) 
 def _for_scikit_learn(training: Training, n_trees: int, nodes_a_tree: float) -> float:
     """Its trees and ours exist side by side."""
     bag = _BAG_BYTES_A_ROW_AND_TREE * len(training.predictors.rows)
-    return n_trees * (bag + nodes_a_tree * (100 + 16 * _n_outputs(training)))
+    return n_trees * (bag + nodes_a_tree * (108 + 16 * _n_outputs(training)))
 
 
 def _n_outputs(training: Training) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.forest import FitSummary, Forest, Tree
-from pyrf_structure.forest.traversal import tree_outputs
+from pyrf_structure.forest.traversal import leaf_values
 
 
 def measure(
@@ -22,24 +22,20 @@ def measure(
     """The out-of-bag error and, given ``rng``, its mean rise when a variable is shuffled."""
 
     def error(outputs: Floats, truth: NDArray[Any]) -> float:
-        if forest.classes is None:
-            return float(np.mean((outputs[:, 0] - truth) ** 2))
-        return float(np.mean(outputs.argmax(axis=1) != truth))
+        return float(forest.output.losses(forest.output.decisions(outputs), truth).mean())
 
     def rise(tree: Tree, own: Floats, truth: NDArray[Any], rng: np.random.Generator) -> Floats:
-        before, rises = error(next(tree_outputs([tree], own)), truth), np.zeros(own.shape[1])
+        before, rises = error(next(leaf_values([tree], own)), truth), np.zeros(own.shape[1])
         for variable in np.unique(tree.feature[~tree.is_leaf]):
             column = own[:, variable].copy()
             own[:, variable] = rng.permutation(column)
-            rises[variable] = error(next(tree_outputs([tree], own)), truth) - before
+            rises[variable] = error(next(leaf_values([tree], own)), truth) - before
             own[:, variable] = column
         return rises
 
-    totals, counts = np.zeros((len(rows), forest.trees[0].value.shape[1])), np.zeros(len(rows))
+    totals, counts = np.zeros((len(rows), forest.output.n_leaf_values)), np.zeros(len(rows))
     importance = np.zeros(rows.shape[1])
-    for tree, bag, outputs in zip(
-        forest.trees, bags, tree_outputs(forest.trees, rows), strict=True
-    ):
+    for tree, bag, outputs in zip(forest.trees, bags, leaf_values(forest.trees, rows), strict=True):
         is_out = np.bincount(bag, minlength=len(rows)) == 0
         totals[is_out] += outputs[is_out]
         counts += is_out

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import Caution
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.fitting.target import Target
 from pyrf_structure.forest import Feature
@@ -25,7 +26,7 @@ MISSING_LEVEL = "(missing)"
 _FEWEST_TEXTS = 21
 _NOTES = {
     "empty": "Left out, since they are empty: {}.",
-    "text": "Warning: Left out as IDs or free text, since most values differ: {}; "
+    "text": "Left out as IDs or free text, since most values differ: {}; "
     "categorical= (--categorical) keeps them.",
     "dates": "Dates count as days since 1970: {}.",
     "categories": "Categories, of which an unseen one counts as the commonest: {}.",
@@ -61,7 +62,10 @@ def learn_predictors(
             learned.append(_learn_numbers(Feature(name, is_date=kind == "dates"), column, rules))
         for rule in rules:
             treated[rule].append(name)
-    notes += [note.format(quoted(treated[rule])) for rule, note in _NOTES.items() if treated[rule]]
+    for rule, template in _NOTES.items():
+        if treated[rule]:
+            note = template.format(quoted(treated[rule]))
+            notes.append(Caution(note) if rule == "text" else note)
     if not any(np.ptp(values) for _, _, values in learned):
         raise InputError(
             "Every predictor is constant, empty or free text, so no tree can split; "

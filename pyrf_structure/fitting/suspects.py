@@ -1,6 +1,5 @@
 """Predictors that make a forest look better, or more uniform, than it is."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -8,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure.errors import DataWarning, quoted
+from pyrf_structure._support.cautions import Caution, cautions_in, warn
+from pyrf_structure.errors import quoted
 from pyrf_structure.fitting.predictors import Predictors
 from pyrf_structure.fitting.target import Target
 from pyrf_structure.fitting.training import Training
-from pyrf_structure.forest.forest import WARNING
 
 _FEWEST_ROWS = 20
 _ROWS_WHERE_REPEATS_ARE_DUE = 200
@@ -24,26 +23,23 @@ def with_warnings(training: Training, engine: str | None = None) -> Training:
     """Add notes on suspect predictors, and raise every note that is a warning as one."""
     notes = (*training.notes, *_find_suspects(training.predictors, training.target))
     if engine == "sklearn" and (blurred := list(_too_fine_for_scikit_learn(training))):
-        remedy = "centre and rescale, or use R"
-        notes += (
-            f"Warning: scikit-learn cannot tell values of {quoted(blurred)} apart; {remedy}.",
-        )
-    for note in notes:
-        if note.startswith(WARNING):
-            warnings.warn(note.removeprefix(WARNING), DataWarning, stacklevel=3)
+        problem = f"scikit-learn cannot tell values of {quoted(blurred)} apart"
+        notes += (Caution(f"{problem}; centre and rescale, or use R."),)
+    for caution in cautions_in(notes):
+        warn(caution.message)
     return replace(training, notes=notes)
 
 
-def _find_suspects(predictors: Predictors, target: Target) -> Iterator[str]:
+def _find_suspects(predictors: Predictors, target: Target) -> Iterator[Caution]:
     named = [(f.name, f.levels) for f in predictors.features] + [
         (target.name or "y", target.classes)
     ]
     for name, labels in named:
         if alike := _spelled_alike(labels or ()):
-            yield f"Warning: {name!r} has {quoted(alike)} as different categories; check them."
+            yield Caution(f"{name!r} has {quoted(alike)} as different categories; check them.")
     if lone := _classes_of_one_row(target):
-        yield (
-            f"Warning: The target has only one row per class for {quoted(lone)}, too few to both "
+        yield Caution(
+            f"The target has only one row per class for {quoted(lone)}, too few to both "
             "learn and check a class; give more rows, or merge rare classes."
         )
     if len(target.values) < _FEWEST_ROWS:
@@ -55,13 +51,13 @@ def _find_suspects(predictors: Predictors, target: Target) -> Iterator[str]:
         elif _determines(values, target, is_ordered=feature.levels is None):
             leaks.append(feature.name)
     if ids:
-        yield (
-            f"Warning: Every row has its own value of {quoted(ids)}, like an ID; "
+        yield Caution(
+            f"Every row has its own value of {quoted(ids)}, like an ID; "
             "if so, leave it out with drop= (--drop)."
         )
     if leaks:
-        yield (
-            f"Warning: The target is determined by {quoted(leaks)} alone, so scores will be too "
+        yield Caution(
+            f"The target is determined by {quoted(leaks)} alone, so scores will be too "
             "good and trees alike; if that is a leak, leave it out with drop= (--drop)."
         )
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyrf_structure._support.arrays import Bools, Floats
 from pyrf_structure.errors import InputError, check_choice, quoted
 from pyrf_structure.forest.features import as_numbers
-from pyrf_structure.forest.scoring import require_finite
+from pyrf_structure.forest.targets import require_finite
 from pyrf_structure.tables.columns import is_mostly_numbers
 
 TASKS = ("auto", "classification", "regression")

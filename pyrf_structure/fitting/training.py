@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from pyrf_structure._support.cautions import Caution
 from pyrf_structure.errors import InputError, check_columns, quoted
 from pyrf_structure.fitting.predictors import Predictors, learn_predictors
 from pyrf_structure.fitting.target import Target, learn_target
 from pyrf_structure.forest.doubts import order_doubts
-from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.forest.rows import as_frame
-from pyrf_structure.forest.scoring import as_column
+from pyrf_structure.forest.targets import as_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,11 @@ def prepare(
     declared = check_columns("categorical", categorical, frame.columns)
     dropped = check_columns("drop", drop, frame.columns)
     notes = [f"Left out, as asked: {quoted(dropped)}."] if dropped else []
-    notes += [WARNING + doubt for doubt in order_doubts(X, y)]
+    notes += [Caution(doubt) for doubt in order_doubts(X, y)]
     target = learn_target(as_column(y, len(frame)), task, notes)
     if n_without := len(frame) - len(target.values):
         notes.append(
-            f"Warning: Left out {n_without} of {len(frame)} rows, whose target is missing."
+            Caution(f"Left out {n_without} of {len(frame)} rows, whose target is missing.")
         )
     kept = frame.drop(columns=dropped)[target.is_present]
     predictors = learn_predictors(kept, target, declared, most_unordered, notes)

@@ -1,8 +1,9 @@
 """Trees and forests as read-only arrays: validation, traversal and prediction."""
 
 from pyrf_structure.forest.aggregation import Aggregation
+from pyrf_structure.forest.ensemble import FitSummary
 from pyrf_structure.forest.features import Feature
-from pyrf_structure.forest.forest import FitSummary, Forest
+from pyrf_structure.forest.forest import Forest
 from pyrf_structure.forest.merging import merge_forests
 from pyrf_structure.forest.tree import Tree
 

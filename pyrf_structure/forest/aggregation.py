@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError, check_choice, quoted
 
 # "logistic" gives class proportions, and "sigmoid" the same curve as a regression's value.
@@ -48,32 +48,24 @@ class Aggregation:
         check_choice("kind", self.kind, ("vote", "mean", "sum"))
         check_choice("link", self.link, get_args(Link))
 
-
-def finish_outputs(aggregation: Aggregation, total: Floats, n_trees: int) -> Floats:
-    """Turn leaf values summed over trees into values or class proportions, one row a row."""
-    if aggregation.unread:
-        raise InputError(
-            f"The model's predictions depend on {quoted(aggregation.unread)}, which cannot be "
-            "applied here; compare its trees without rows, or read the bare forest inside it."
-        )
-    combined = total if aggregation.kind == "sum" else total / n_trees
-    margin = aggregation.slope * combined + np.asarray(aggregation.intercept or 0.0)
-    if aggregation.link in ("logistic", "sigmoid"):
-        second = np.exp(-np.logaddexp(0, -margin))
-        is_two_classes = aggregation.link == "logistic" and margin.shape[1] == 1
-        return np.hstack([1 - second, second]) if is_two_classes else second
-    if aggregation.link == "softmax":
-        odds = np.exp(margin - margin.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
-    values = np.exp(margin) if aggregation.link == "exp" else margin
-    if aggregation.bounds is None:
-        return values
-    low, high = aggregation.bounds
-    return values.clip(-np.inf if low is None else low, np.inf if high is None else high)
-
-
-def winning_classes(aggregation: Aggregation, outputs: Floats) -> Ints:
-    """Positions of the winning classes. A tie goes to the first."""
-    if aggregation.threshold is not None:
-        return (outputs[..., 0] < aggregation.threshold).astype(np.intp)
-    return (outputs / np.asarray(aggregation.cutoff or 1.0)).argmax(axis=-1)
+    def finish(self, total: Floats, n_trees: int) -> Floats:
+        """Turn leaf values summed over trees into values or class proportions, one row a row."""
+        if self.unread:
+            raise InputError(
+                f"The model's predictions depend on {quoted(self.unread)}, which cannot be "
+                "applied here; compare its trees without rows, or read the bare forest inside it."
+            )
+        combined = total if self.kind == "sum" else total / n_trees
+        margin = self.slope * combined + np.asarray(self.intercept or 0.0)
+        if self.link in ("logistic", "sigmoid"):
+            second = np.exp(-np.logaddexp(0, -margin))
+            is_two_classes = self.link == "logistic" and margin.shape[1] == 1
+            return np.hstack([1 - second, second]) if is_two_classes else second
+        if self.link == "softmax":
+            odds = np.exp(margin - margin.max(axis=1, keepdims=True))
+            return odds / odds.sum(axis=1, keepdims=True)
+        values = np.exp(margin) if self.link == "exp" else margin
+        if self.bounds is None:
+            return values
+        low, high = self.bounds
+        return values.clip(-np.inf if low is None else low, np.inf if high is None else high)

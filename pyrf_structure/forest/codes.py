@@ -4,7 +4,6 @@ R numbers a factor's levels from 1 and splits between those numbers. If the labe
 numbers too, reading them as such would give wrong predictions without any error.
 """
 
-import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError
 from pyrf_structure.forest.features import Feature, label_of
 from pyrf_structure.forest.rows import as_frame
 from pyrf_structure.forest.terms import find_column
@@ -68,7 +68,7 @@ def check_codes(features: Sequence[Feature], maybe_codes: MaybeCodes, X: Any, ro
             )
         if is_doubtful:
             message = f"{doubt}; if it was a factor or text in R, {remedy}."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(message)
 
 
 def _labels(column: pd.Series) -> list[str] | None:

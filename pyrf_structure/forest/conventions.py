@@ -1,6 +1,5 @@
 """Where XGBoost and LightGBM read a table in a way of their own."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest.features import Feature, label_of, match_labels
 
 XGBOOST, LIGHTGBM = "XGBoost", "LightGBM"
@@ -145,9 +145,7 @@ def _check_numbers_given_as_categories(
                 f"{other!r}; say whose they are with read_forest's levels= (--levels)."
             )
         if column.cat.categories.dtype.kind in "iuf":
-            warnings.warn(
+            warn(
                 f"Column {feature.name!r} is categorical but the model was fitted on numbers, so "
-                "its labels are used; if the model saw its codes, give read_forest levels=.",
-                DataWarning,
-                stacklevel=2,
+                "its labels are used; if the model saw its codes, give read_forest levels=."
             )

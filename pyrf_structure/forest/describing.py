@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.features import Feature
-from pyrf_structure.forest.forest import Forest, leaf_predictions
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
 
-def describe_split(forest: Forest, tree: Tree, node: int, max_levels: int | None = None) -> str:
+def describe_split(forest: Ensemble, tree: Tree, node: int, max_levels: int | None = None) -> str:
     """The condition under which a row goes left, without the variable's name."""
     feature = forest.features[tree.feature[node]]
     if not feature.levels and tree.category_row[node] < 0:
@@ -23,12 +23,12 @@ def describe_split(forest: Forest, tree: Tree, node: int, max_levels: int | None
     return f"in {describe_levels(np.array(levels)[left].tolist(), max_levels)}"
 
 
-def describe_leaves(forest: Forest, tree: Tree) -> list[str]:
+def describe_leaves(forest: Ensemble, tree: Tree) -> list[str]:
     """One entry a node; those of splits mean nothing."""
-    is_number = forest.classes is None or forest.is_boosted
+    is_number = forest.output.tree_scale != "class proportions"
     return [
         describe_number(value, digits=4) if is_number else str(value)
-        for value in leaf_predictions(forest, tree)
+        for value in forest.output.leaf_predictions(tree)
     ]
 
 

@@ -3,7 +3,6 @@
 ``predict`` does as the model's library does. Whatever else takes rows reads them through here.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure.errors import DataWarning, quoted
-from pyrf_structure.forest.forest import Forest, encode
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import quoted
+from pyrf_structure.forest.forest import Forest
+from pyrf_structure.forest.predicting import encode
 
 
 def checked_rows(forest: Forest, X: Any, y: Any = None, name: str = "X") -> Floats:
     """``encode``, with a warning for each doubt. Give ``y`` where it goes with these rows."""
     rows = encode(forest, X)
     for doubt in (*forest_doubts(forest), *_row_doubts(forest, rows, name), *order_doubts(X, y)):
-        warnings.warn(doubt, DataWarning, stacklevel=3)
+        warn(doubt)
     return rows
 
 

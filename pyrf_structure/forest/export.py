@@ -1,16 +1,16 @@
 """A forest in forms that other tools read."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Bools, Floats
-from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError
 from pyrf_structure.forest.describing import describe_leaves, describe_split, level_names
-from pyrf_structure.forest.forest import Forest, leaf_predictions
-from pyrf_structure.forest.merging import float64_thresholds
+from pyrf_structure.forest.ensemble import Ensemble
+from pyrf_structure.forest.precision import float64_thresholds
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
@@ -27,7 +27,7 @@ LEAF, CLASSIFICATION_SPLIT, REGRESSION_SPLIT = -1, 1, -3
 BITS_IN_A_MASK = 53  # R keeps a factor's split in a double, so no factor has more levels
 
 
-def node_table(forest: Forest) -> pd.DataFrame:
+def node_table(forest: Ensemble) -> pd.DataFrame:
     names = np.array([*forest.feature_names, None], dtype=object)
     tables = [
         pd.DataFrame(
@@ -44,7 +44,7 @@ def node_table(forest: Forest) -> pd.DataFrame:
                     for node, is_leaf in enumerate(tree.is_leaf)
                 ],
                 "missing_left": tree.missing_left,
-                "prediction": pd.Series(leaf_predictions(forest, tree)).where(tree.is_leaf),
+                "prediction": pd.Series(forest.output.leaf_predictions(tree)).where(tree.is_leaf),
             }
         )
         for index, tree in enumerate(forest.trees)
@@ -52,15 +52,13 @@ def node_table(forest: Forest) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def gettree_table(forest: Forest) -> pd.DataFrame:
+def gettree_table(forest: Ensemble) -> pd.DataFrame:
     if forest.is_boosted or forest.aggregation.link != "identity":
         raise InputError("getTree's table holds only votes and means; use to_frame for this model.")
     if losses := _lost_in_gettree(forest):
-        warnings.warn(
+        warn(
             f"getTree's table cannot hold this forest's {' or '.join(losses)}, so a forest read "
-            "from it will not predict as this one does; use save to keep everything.",
-            DataWarning,
-            stacklevel=3,
+            "from it will not predict as this one does; use save to keep everything."
         )
     split = REGRESSION_SPLIT if forest.classes is None else CLASSIFICATION_SPLIT
     by_mask, to_shift = _ways_to_split(forest)
@@ -80,7 +78,7 @@ def gettree_table(forest: Forest) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _lost_in_gettree(forest: Forest) -> list[str]:
+def _lost_in_gettree(forest: Ensemble) -> list[str]:
     aggregation, trees = forest.aggregation, forest.trees
     # One tree's largest proportion is its class; among several trees, proportions are not votes.
     has_proportions = forest.classes is not None and any(
@@ -99,7 +97,7 @@ def _lost_in_gettree(forest: Forest) -> list[str]:
     return [name for name, lost in is_lost.items() if lost]
 
 
-def _ways_to_split(forest: Forest) -> tuple[Bools, Bools]:
+def _ways_to_split(forest: Ensemble) -> tuple[Bools, Bools]:
     """Which variables are written as masks, and which as thresholds halfway between two codes.
 
     A reader of the table tells the two apart by whether any split point is fractional.
@@ -113,7 +111,7 @@ def _ways_to_split(forest: Forest) -> tuple[Bools, Bools]:
     return by_mask, has_levels & ~by_mask & ~is_as_r_wrote_it
 
 
-def _split_points(forest: Forest, tree: Tree, by_mask: Bools, to_shift: Bools) -> Floats:
+def _split_points(forest: Ensemble, tree: Tree, by_mask: Bools, to_shift: Bools) -> Floats:
     """Thresholds, on codes from 1 for ordered categories, and bit masks for sets of categories."""
     has_levels = np.array([feature.levels is not None for feature in forest.features])
     thresholds = tree.threshold
@@ -134,7 +132,7 @@ def _split_points(forest: Forest, tree: Tree, by_mask: Bools, to_shift: Bools) -
     return points
 
 
-def newick_strings(forest: Forest) -> list[str]:
+def newick_strings(forest: Ensemble) -> list[str]:
     names = list(map(_newick_label, forest.feature_names))
     strings = []
     for tree in forest.trees:

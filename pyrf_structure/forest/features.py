@@ -1,6 +1,5 @@
 """The variables of a forest, and how a user's column becomes the numbers that trees split on."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, quoted
 
 TREAT_AS_MISSING = -1
 
@@ -145,7 +145,7 @@ def _encode_categories(feature: Feature, levels: Sequence[str], column: pd.Serie
             raise InputError(f"{problem}; recode them as {quoted(levels)}, or drop those rows.")
         codes[unseen] = np.nan if code == TREAT_AS_MISSING else code
         stand_in = repr(levels[code]) if 0 <= code < len(levels) else "the model's default"
-        warnings.warn(f"{problem}; they are treated as {stand_in}.", DataWarning, stacklevel=2)
+        warn(f"{problem}; they are treated as {stand_in}.")
     return np.append(codes, np.nan)[positions]
 
 

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import Caution
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest.aggregation import Aggregation
 from pyrf_structure.forest.codes import MaybeCodes
+from pyrf_structure.forest.ensemble import FitSummary
 from pyrf_structure.forest.features import TREAT_AS_MISSING, Feature, match_labels
-from pyrf_structure.forest.forest import WARNING, FitSummary, Forest, require_forest
+from pyrf_structure.forest.forest import Forest, require_forest
+from pyrf_structure.forest.precision import float64_thresholds
 from pyrf_structure.forest.terms import Term
 from pyrf_structure.forest.traversal import goes_left
 from pyrf_structure.forest.tree import Tree
@@ -56,7 +58,7 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
     trees = [
         tree for part in parts for tree in _translate(part, first, features, not same_precision)
     ]
-    aggregation, warnings = _merge_aggregations(parts)
+    aggregation, cautions = _merge_aggregations(parts)
     sizes = ", ".join(str(len(part)) for part in parts)
     return replace(
         first,
@@ -71,8 +73,9 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
         # Summed trees from several models are no model, just as a subset of them is none.
         tree_ids=tuple(range(len(trees))) if first.is_boosted else None,
         fit_summary=FitSummary(),
-        notes=(f"Merged from forests of {sizes} trees.", *warnings),
+        notes=(f"Merged from forests of {sizes} trees.", *cautions),
         options={},
+        _bags=None,
         _r_model=None,
         _witnesses=(),
     )
@@ -120,7 +123,7 @@ def _merge_aggregations(parts: Sequence[Forest]) -> tuple[Aggregation, tuple[str
     corrections = {(one.intercept, one.slope) for one in every}
     if len(corrections) == 1 and len({_cutoffs_by_class(part, first) for part in parts}) == 1:
         return merged, ()
-    note = f"{WARNING}The forests' cutoffs or bias corrections differ, so the merged one has none."
+    note = Caution("The forests' cutoffs or bias corrections differ, so the merged one has none.")
     return replace(merged, intercept=None, slope=1.0, cutoff=None, threshold=None), (note,)
 
 
@@ -194,7 +197,7 @@ def _translate(
         for index, own in enumerate(part.features)
         if own != features[numbers[index]]
     }
-    n_outputs = part.trees[0].value.shape[1]
+    n_outputs = part.output.n_leaf_values
     classes = match_labels(first.classes or (), part.classes or ())
     for tree in part.trees:
         if to_float64 and part.precision == "float32":
@@ -226,13 +229,3 @@ def _recode(tree: Tree, changed: dict[int, tuple[Feature, Feature]]) -> Tree:
     return tree.replace(
         missing_left=missing_left, category_row=category_row, left_categories=np.vstack(padded)
     )
-
-
-def float64_thresholds(thresholds: Floats) -> Floats:
-    """The greatest float64 values that would still go left after rounding to float32."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        nearest = thresholds.astype(np.float32)
-        below = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
-        halfway = (below.astype(np.float64) + np.nextafter(below, np.inf)) / 2
-        rounds_down = halfway.astype(np.float32) <= below
-    return np.where(rounds_down, halfway, np.nextafter(halfway, -np.inf))

@@ -1,7 +1,6 @@
 """Matching a user's table to a forest's variables."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest import conventions
 from pyrf_structure.forest.features import Feature, encode_column
 
@@ -98,12 +98,10 @@ def _match_by_position(features: Sequence[Feature], columns: Sequence[str]) -> l
         raise _wrong_width(len(columns), len(names))
     taken = [columns[position] for position in positions]
     if set(names) <= set(columns) and taken != names:
-        warnings.warn(
+        warn(
             f"The model was fitted on unnamed columns, so {quoted(taken, 3)} are taken by "
             f"position as its {quoted(names, 3)}; to match by name, give read_forest "
-            "feature_names= (--feature-names).",
-            DataWarning,
-            stacklevel=2,
+            "feature_names= (--feature-names)."
         )
     return positions
 

@@ -44,7 +44,7 @@ def find_leaves(trees: Sequence[Tree], rows: Floats) -> Iterator[Ints]:
     return (walk(tree, rows) for tree in trees)
 
 
-def tree_outputs(trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
+def leaf_values(trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
     """Yield, tree by tree, leaf values of shape (n_rows, n_outputs)."""
     for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True):
         yield tree.value.take(leaves, axis=0)

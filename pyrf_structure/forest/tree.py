@@ -30,26 +30,30 @@ class Tree:
 
     Parameters
     ----------
-    left, right
+    left, right : array of int
         The children of each node; -1 for a leaf.
-    feature
+    feature : array of int
         The variable that a node splits on, from 0; -1 for a leaf.
-    threshold
+    threshold : array of float
         A row goes left when its value is at most this. NaN for leaves and category splits.
-    value
+    value : array of float
         Shape (n_nodes, n_outputs): a leaf's class proportions, or its one value. 0 for splits.
-    missing_left
+    missing_left : array of bool, optional
         Whether a missing value goes left. By default it goes right.
-    category_row
+    category_row : array of int, optional
         For a split on a set of categories, its row in ``left_categories``; otherwise -1.
-    left_categories
+    left_categories : array of bool, optional
         Shape (n_category_splits, width): whether each category code goes left. The last column
         also decides for every code outside the table.
+    node_counts : array of float, optional
+        How many training rows reached each node, with repeats and weights; for XGBoost, its
+        cover. None where the source does not keep them, as randomForest does not.
 
     Examples
     --------
-    >>> Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0, -1, -1],
-    ...      threshold=[2.5, 0, 0], value=[0, 10, 20])
+    >>> import pyrf_structure as prs
+    >>> prs.Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0, -1, -1],
+    ...          threshold=[2.5, 0, 0], value=[0, 10, 20])
     Tree(3 nodes, 2 leaves, depth 1)
     """
 
@@ -61,6 +65,7 @@ class Tree:
     missing_left: Bools
     category_row: Ints
     left_categories: Bools
+    node_counts: Floats | None = None
 
     def __init__(
         self,
@@ -73,6 +78,7 @@ class Tree:
         missing_left: ArrayLike | None = None,
         category_row: ArrayLike | None = None,
         left_categories: ArrayLike | None = None,
+        node_counts: ArrayLike | None = None,
     ) -> None:
         n_nodes = np.size(left)
         outputs = np.asarray(value, dtype=np.float64)
@@ -89,6 +95,8 @@ class Tree:
                 np.full(n_nodes, -1, np.int32) if category_row is None else category_row, "category"
             ),
         }
+        if node_counts is not None:
+            nodes["node_counts"] = np.array(node_counts, dtype=np.float64)
         sets = read_only(np.empty((0, 1)) if left_categories is None else left_categories, bool)
         _check_shapes(nodes, sets)
         _check_links(nodes["left"], nodes["right"])
@@ -102,25 +110,50 @@ class Tree:
         raise AttributeError("A Tree is read-only; use tree.replace(...) for a changed copy.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: read_only(state[name]) for name in ARRAY_NAMES})
+        kept = [name for name in (*ARRAY_NAMES, "node_counts") if name in state]
+        vars(self).update({name: read_only(state[name]) for name in kept})
 
     def __repr__(self) -> str:
         return f"Tree({self.n_nodes} nodes, {self.n_leaves} leaves, depth {self.max_depth})"
 
     def replace(self, **arrays: ArrayLike) -> "Tree":
-        """A copy with some arrays replaced."""
-        return Tree(**{name: getattr(self, name) for name in ARRAY_NAMES} | arrays)
+        """Make a copy with some arrays replaced.
+
+        Parameters
+        ----------
+        **arrays : array
+            Any of the arguments of ``Tree``. New children discard the old ``node_counts``.
+
+        Returns
+        -------
+        Tree
+            Checked like any new tree.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> leaf = prs.Tree(left=[-1], right=[-1], feature=[-1], threshold=[0], value=[10])
+        >>> leaf.replace(value=[20]).value.tolist()
+        [[20.0]]
+        """
+        kept = {name: getattr(self, name) for name in ARRAY_NAMES}
+        if "left" not in arrays and "right" not in arrays:
+            kept["node_counts"] = self.node_counts
+        return Tree(**kept | arrays)
 
     @property
     def n_nodes(self) -> int:
+        """The number of splits and leaves."""
         return len(self.left)
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves."""
         return (self.n_nodes + 1) // 2
 
     @property
     def is_leaf(self) -> Bools:
+        """Whether each node is a leaf."""
         return self.left < 0
 
     @cached_property
@@ -135,14 +168,14 @@ class Tree:
 
     @property
     def max_depth(self) -> int:
+        """The depth of the deepest leaf."""
         return int(self.depth.max())
 
 
 def _indices(values: ArrayLike, what: str) -> Ints:
     given = np.ascontiguousarray(values)
-    indices = (np.nan_to_num(given).clip(-2, 2**30) if given.dtype.kind == "f" else given).astype(
-        np.int32
-    )
+    castable = np.nan_to_num(given).clip(-2, 2**30) if given.dtype.kind == "f" else given
+    indices = castable.astype(np.int32)
     if given.dtype != np.int32 and np.count_nonzero(indices != given):
         raise InputError(f"A tree has a {what} index out of range; the model is damaged.")
     return indices

@@ -15,7 +15,8 @@ from pyrf_structure.comparisons.labels import node_labels, shared_nodes
 from pyrf_structure.errors import InputError, check_choice, check_count
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.describing import describe_leaves, describe_split
-from pyrf_structure.forest.forest import require_forest, tree_numbers
+from pyrf_structure.forest.ensemble import tree_numbers
+from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.plot import style
 from pyrf_structure.plot.geometry import subtree_sizes, top_of, tree_places
 from pyrf_structure.plot.style import styled

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import distributions
 from importlib.resources import files
 from importlib.util import find_spec
 
@@ -35,9 +36,8 @@ class Installation:
 @cache
 def installation() -> Installation:
     if find_spec("rpy2") is None:
-        return Installation(
-            problem="rpy2 is not installed; install R, then run: pip install 'rpy2>=3.5.17,<3.6'"
-        )
+        remedy = f"install R, then run: pip install '{rpy2_requirement()}'"
+        return Installation(problem=f"rpy2 is not installed; {remedy}")
     try:
         probe = subprocess.run(
             [sys.executable, "-P", "-c", _PROBE, *PACKAGES],
@@ -61,8 +61,17 @@ def _diagnose(messages: str, exit_code: int) -> str:
     last_line = (messages.strip().splitlines() or [f"exit code {exit_code}"])[-1][:160]
     return (
         f"rpy2 cannot start it ({last_line}); install R, check that R_HOME is unset or equals "
-        "`R RHOME`, then run: pip install --force-reinstall --no-cache-dir 'rpy2>=3.5.17,<3.6'"
+        f"`R RHOME`, then run: pip install --force-reinstall --no-cache-dir '{rpy2_requirement()}'"
     )
+
+
+def rpy2_requirement() -> str:
+    """The versions that the package's ``r`` extra asks for."""
+    for distribution in distributions(name="pyrf_structure"):
+        for requirement in distribution.requires or ():
+            if requirement.startswith("rpy2"):
+                return requirement.partition(";")[0].strip()
+    return "rpy2"  # the package is run from a folder, without being installed
 
 
 def package_remedy(package: str) -> str:

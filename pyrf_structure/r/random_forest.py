@@ -40,7 +40,7 @@ def tree_tables(model: Any) -> list[Floats]:
 
 
 def predict_trees(model: Any, features: Sequence[Feature], rows: Floats) -> NDArray[Any]:
-    """Values, or classes counted from 1: shape (n_trees, n_rows)."""
+    """Values, or classes counted from 0: shape (n_trees, n_rows)."""
     session.require("randomForest")
     return session.call("predict_trees", model, codes_from_one(features, rows))
 

@@ -41,7 +41,7 @@ def require_fitted(estimator: Any) -> None:
 
 def as_regressor(forest: Forest) -> Forest:
     """In a regressor, a logistic objective gives a proportion rather than classes."""
-    if forest.aggregation.link != "logistic" or forest.trees[0].value.shape[1] > 1:
+    if forest.aggregation.link != "logistic" or forest.output.n_leaf_values > 1:
         return forest
     return replace(forest, classes=None, aggregation=replace(forest.aggregation, link="sigmoid"))
 
@@ -56,7 +56,7 @@ def as_classifier(forest: Forest, classes: Sequence[Any] | None) -> Forest:
         )
     if aggregation.link == "sigmoid":
         aggregation = replace(aggregation, link="logistic")
-    n_outputs = forest.trees[0].value.shape[1]
+    n_outputs = forest.output.n_leaf_values
     labels = tuple(range(max(n_outputs, 2)) if classes is None else classes)
     if len(labels) != n_outputs and (n_outputs > 1 or len(labels) > 2):
         raise InputError(

@@ -1,6 +1,5 @@
 """caret's ``train``. It fits on scaled columns and dummies; we restate that on the user's table."""
 
-import warnings
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -8,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints, number_marked
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest import Feature, FitSummary, Forest, Tree
-from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.r.code import statements
 from pyrf_structure.r.values import RValue
 from pyrf_structure.readers import r_formulas
@@ -127,12 +126,11 @@ def _with_method(forest: Forest, train: RValue) -> Forest:
     if not _is_plain(functions["predict"], _PLAIN_PREDICT):
         return before_step(forest, f"the predict function of caret's method {method}")
     if forest.classes and functions["prob"] and not _is_plain(functions["prob"], _PLAIN_PROB):
-        note = (
-            f"{WARNING}caret's method {method!r} has a prob function of its own, which is not run; "
+        caution = warn(
+            f"caret's method {method!r} has a prob function of its own, which is not run; "
             "classes are caret's, but predict_proba gives the bare forest's proportions."
         )
-        warnings.warn(note.removeprefix(WARNING), DataWarning, stacklevel=2)
-        return replace(forest, notes=(*forest.notes, note))
+        return replace(forest, notes=(*forest.notes, caution))
     return forest
 
 

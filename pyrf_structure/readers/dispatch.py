@@ -1,21 +1,21 @@
 """Telling what a model or file is, and handing it to its reader."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyrf_structure.errors import DataWarning, InputError, PyrfError, quoted
+import pandas as pd
+
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, PyrfError, quoted
 from pyrf_structure.forest import Forest
 from pyrf_structure.r.objects import is_r_object
-from pyrf_structure.readers import gettree, lightgbm, model_files, r_models, xgboost
+from pyrf_structure.readers import gettree, model_files, r_models, registry
 from pyrf_structure.readers.hints import Hints, apply_hints, read_hints
 from pyrf_structure.readers.messages import one_line
-from pyrf_structure.readers.overrides import library_of, refuse_own_predictions
-
-_PYTHON_LIBRARIES = {"sklearn", "xgboost", "lightgbm"}
+from pyrf_structure.readers.overrides import refuse_own_predictions
 
 
 def read_forest(
@@ -65,14 +65,14 @@ def read_forest(
     >>> len(forest), forest.feature_names
     (5, ['size', 'sold'])
     """
-    hints = read_hints(feature_names, classes, levels, missing)
+    hints = read_hints(feature_names, classes, levels, missing, variable)
     if isinstance(model, Forest):
         return apply_hints(model, hints)
     is_path = isinstance(model, str | os.PathLike)
     name = str(model) if is_path else f"the {type(model).__name__}"
     try:
         if is_path:
-            forest = _read_file(Path(model), hints, allow_pickle, variable)
+            forest = _read_file(Path(model), hints, allow_pickle)
         else:
             forest = _read_object(model, hints)
     except (PyrfError, MemoryError, Warning):
@@ -91,22 +91,13 @@ def read_forest(
     return forest
 
 
-def _read_file(path: Path, hints: Hints, allow_pickle: bool, variable: str | None) -> Forest:
-    match model_files.kind_of(path, allow_pickle):
-        case "r":
-            return r_models.read_file(path, hints, variable)
-        case "json":
-            return xgboost.read_json(path)
-        case "ubj":
-            return xgboost.read_binary_json(path)
-        case "lightgbm":
-            return lightgbm.read_text(model_files.load_text(path), hints)
-        case "gettree":
-            return gettree.read_file(path, hints)
-        case "skops":
-            return _read_object(model_files.load_skops(path, allow_pickle), hints)
-        case "pickle":
-            return _read_object(model_files.load_pickle(path, allow_pickle), hints)
+def _read_file(path: Path, hints: Hints, allow_pickle: bool) -> Forest:
+    name = model_files.reader_name_for(path, allow_pickle)
+    if name == registry.SKOPS:
+        return _read_object(model_files.load_skops(path, allow_pickle), hints)
+    if name == registry.PICKLE:
+        return _read_object(model_files.load_pickle(path, allow_pickle), hints)
+    return registry.load_reader(name)(path, hints)
 
 
 def _read_object(model: Any, hints: Hints) -> Forest:
@@ -114,10 +105,9 @@ def _read_object(model: Any, hints: Hints) -> Forest:
         return model
     if is_r_object(model):
         return r_models.read_live(model, hints)
-    libraries = _libraries_of(model)
-    if "pandas" in libraries and "status" in getattr(model, "columns", ()):
+    if isinstance(model, pd.DataFrame) and "status" in model.columns:
         return gettree.read_frame(model, hints)
-    if not libraries & _PYTHON_LIBRARIES and not isinstance(model, list | tuple):
+    if registry.reader_name_for(model) is None:
         raise _not_a_model(model)
     from pyrf_structure.readers.live_models import LiveModel
 
@@ -127,24 +117,15 @@ def _read_object(model: Any, hints: Hints) -> Forest:
 
 
 def _read_python_model(model: Any, hints: Hints) -> Forest:
-    from pyrf_structure.readers import pipelines, scikit_learn
+    from pyrf_structure.readers import pipelines
 
     core, steps = pipelines.unwrap(model)
-    libraries = _libraries_of(core)
-    if "xgboost" in libraries:
-        forest = xgboost.read_model(core)
-    elif "lightgbm" in libraries:
-        forest = lightgbm.read_model(core, hints)
-    elif "sklearn" in libraries or isinstance(core, list | tuple):
-        forest = scikit_learn.read_model(core)
-    else:
+    name = registry.reader_name_for(core)
+    if name is None:
         raise _not_a_model(core)
+    forest = registry.load_reader(name)(core, hints)
     refuse_own_predictions(core)
     return pipelines.attach(forest, steps)
-
-
-def _libraries_of(model: Any) -> set[str]:
-    return {library_of(kind) for kind in type(model).__mro__}
 
 
 def _not_a_model(model: Any) -> InputError:
@@ -156,9 +137,7 @@ def _not_a_model(model: Any) -> InputError:
 
 def _warn_of_unplaced_levels(forest: Forest) -> None:
     if in_doubt := [feature.name for feature in forest.features if feature.unplaced_levels]:
-        warnings.warn(
+        warn(
             f"The model does not say which of {quoted(in_doubt)} were categories, so their splits "
-            "are described by codes; give levels= (--levels) for those that were.",
-            DataWarning,
-            stacklevel=3,
+            "are described by codes; give levels= (--levels) for those that were."
         )

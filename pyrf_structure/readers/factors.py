@@ -41,7 +41,7 @@ def find_factors(features: Sequence[Feature], by_mask: Sequence[bool] | Bools) -
     return Factors(has_levels & ~masked, masked, min(max(sizes, default=0), BITS_IN_A_MASK) + 1)
 
 
-def leaf_values(predictions: Floats, is_leaf: Bools, codes: Floats | None) -> Floats:
+def values_from_predictions(predictions: Floats, is_leaf: Bools, codes: Floats | None) -> Floats:
     """One-hot rows for the classes with these codes; without codes, the values themselves."""
     if codes is None:
         return predictions

@@ -14,7 +14,7 @@ from pyrf_structure.forest import Aggregation, Feature, Forest, Tree
 from pyrf_structure.forest.codes import find_maybe_codes
 from pyrf_structure.forest.export import GETTREE_COLUMNS, LEAF, REGRESSION_SPLIT
 from pyrf_structure.forest.features import as_numbers, label_of, match_labels
-from pyrf_structure.readers.factors import Factors, find_factors, leaf_values
+from pyrf_structure.readers.factors import Factors, find_factors, values_from_predictions
 from pyrf_structure.readers.hints import Hints
 from pyrf_structure.tables import read_table
 
@@ -30,7 +30,7 @@ def read_tree(table: Floats, factors: Factors, n_classes: int) -> Tree:
     return Tree(
         left=left - 1,
         right=right - 1,
-        value=leaf_values(
+        value=values_from_predictions(
             prediction, is_leaf, np.arange(1.0, n_classes + 1) if n_classes else None
         ),
         **factors.splits(feature, point, set_bits_go_left=True),

@@ -21,6 +21,7 @@ class Hints:
     classes: tuple[Any, ...] | None = None
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     missing: float | None = None
+    variable: str | None = None  # which model of a workspace
 
     def names_for(self, own: Sequence[str]) -> Sequence[str]:
         """The user's names for the variables if there are any, else the model's."""
@@ -33,6 +34,7 @@ def read_hints(
     classes: Iterable[Any] | None,
     levels: Mapping[str, Iterable[Any]] | None,
     missing: float | None = None,
+    variable: str | None = None,
 ) -> Hints:
     levels = {} if levels is None else series_as_dict("levels", levels)
     if not isinstance(levels, Mapping):
@@ -47,11 +49,12 @@ def read_hints(
             for name, labels in levels.items()
         },
         None if missing is None or np.isnan(missing) else float(missing),
+        variable,
     )
 
 
 def apply_hints(forest: Forest, hints: Hints) -> Forest:
-    if hints == Hints():
+    if hints == Hints(variable=hints.variable):
         return forest
     if hints.missing is not None:
         forest = with_missing_marker(forest, hints.missing)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,9 @@ _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 1
 
 def read_model(model: Any, hints: Hints) -> Forest:
     if hasattr(model, "model_to_string"):
-        return read_text(model.model_to_string(), hints)
+        return _read_text(model.model_to_string(), hints)
     require_fitted(model)
-    forest = read_text(model.booster_.model_to_string(), hints)
+    forest = _read_text(model.booster_.model_to_string(), hints)
     if forest.classes is not None and model.get_params().get("pred_early_stop"):
         raise InputError(
             "With pred_early_stop the model skips trees for some rows; "
@@ -59,7 +60,17 @@ def read_model(model: Any, hints: Hints) -> Forest:
     return as_regressor(forest)
 
 
-def read_text(text: str, hints: Hints) -> Forest:
+def read_file(path: Path, hints: Hints) -> Forest:
+    try:
+        text = path.read_text(encoding="utf-8")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not UTF-8 text, as a LightGBM model is; write one with save_model."
+        ) from error
+    return _read_text(text, hints)
+
+
+def _read_text(text: str, hints: Hints) -> Forest:
     body, end, tail = text.partition("\nend of trees")
     if not text.startswith("tree\n"):
         raise InputError("The text is not a LightGBM model; write one with save_model.")
@@ -137,6 +148,7 @@ def _read_tree(block: Block, column: int, n_outputs: int) -> Tree:
     default_left = np.where(
         kinds >> 2 == _NOTHING_IS_MISSING, threshold >= 0, kinds & _DEFAULT_LEFT
     )
+    counts = np.append(_numbers(block, "internal_count"), _numbers(block, "leaf_count"))
     return Tree(
         left=left,
         right=right,
@@ -144,5 +156,6 @@ def _read_tree(block: Block, column: int, n_outputs: int) -> Tree:
         threshold=with_leaves(threshold),
         value=in_column(np.append(np.zeros(n_splits), leaves), column, n_outputs),
         missing_left=with_leaves((default_left > 0) & ~by_set),
+        node_counts=counts if len(counts) == len(left) else None,
         **category_sets(listed, len(left), listed_go_left=True),
     )

@@ -1,9 +1,7 @@
 """A live Python model as the witness to the forest that was read from it."""
 
 import contextlib
-import io
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +9,12 @@ import numpy as np
 from sklearn.utils import resample
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import collecting
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.conventions import XGBOOST
-from pyrf_structure.forest.forest import encode, forest_outputs
+from pyrf_structure.forest.predicting import encode, forest_outputs
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
 from pyrf_structure.readers import library_calls, pipelines
 from pyrf_structure.readers.library_calls import Answer
@@ -42,7 +41,7 @@ class LiveModel:
         unchecked = ModelCheck(f"the live {self.as_read.source} model")
         if X is None:
             return replace(unchecked, remark="no rows were given")
-        with _quietly():
+        with collecting():  # whoever reads the whole table has raised them
             rows = _sample(X, seed)
             try:
                 ours = forest_outputs(forest, encode(forest, rows))
@@ -91,19 +90,6 @@ class LiveModel:
 
 def _description(forest: Forest) -> tuple[Any, ...]:
     return forest.features, forest.classes, forest.needs_transform
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """The user did not call the library, so its warnings and logs would only puzzle them."""
-    log = io.StringIO()
-    with (
-        warnings.catch_warnings(),
-        contextlib.redirect_stdout(log),
-        contextlib.redirect_stderr(log),
-    ):
-        warnings.simplefilter("ignore")
-        yield
 
 
 def _sample(X: Any, seed: int) -> Any:

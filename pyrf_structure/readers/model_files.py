@@ -5,35 +5,22 @@ import struct
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pyrf_structure._support.optional import import_optional
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.readers.messages import one_line
+from pyrf_structure.readers.registry import BY_SUFFIX, PICKLE, SKOPS
 
-Kind = Literal["r", "skops", "json", "ubj", "lightgbm", "gettree", "pickle"]
-
-_BY_SUFFIX: dict[str, Kind] = {
-    ".rds": "r",
-    ".rdata": "r",
-    ".rda": "r",
-    ".skops": "skops",
-    ".json": "json",
-    ".ubj": "ubj",
-    ".txt": "lightgbm",
-    ".csv": "gettree",
-    ".pkl": "pickle",
-    ".pickle": "pickle",
-    ".joblib": "pickle",
-    ".sav": "pickle",
+_R, _GETTREE = BY_SUFFIX[".rds"], BY_SUFFIX[".csv"]
+# A file that starts like this is of that kind, even under another of these kinds' suffixes.
+_BY_START = {
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"x\x9c", b"x\xda"): PICKLE,
+    (b"tree\nversion", b"tree\r\nversion"): BY_SUFFIX[".txt"],
+    (b"{L", b"{i", b"{U"): BY_SUFFIX[".ubj"],
+    (b"{",): BY_SUFFIX[".json"],
 }
-# A file that starts like this is of that kind, whatever it is named.
-_BY_START: dict[tuple[bytes, ...], Kind] = {
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"x\x9c", b"x\xda"): "pickle",
-    (b"tree\nversion", b"tree\r\nversion"): "lightgbm",
-    (b"{L", b"{i", b"{U"): "ubj",
-    (b"{",): "json",
-}
+_TOLD_APART_BY_START = {_R, _GETTREE, SKOPS, *_BY_START.values()}
 # gzip, bzip2, xz and zlib, of which R uses the first three and joblib all.
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"x^", b"x\x01")
 
@@ -54,7 +41,7 @@ _TRUSTED_BY_US = (
 )
 
 
-def kind_of(path: Path, allow_pickle: bool) -> Kind:
+def reader_name_for(path: Path, allow_pickle: bool) -> str:
     if not path.is_file():
         raise InputError(f"There is no file {path}; check the path.")
     with path.open("rb") as file:
@@ -62,48 +49,41 @@ def kind_of(path: Path, allow_pickle: bool) -> Kind:
     if not start:
         raise InputError(f"{path} is empty, or was cut short; save it again.")
     suffix = (path.suffix or path.name).lower()  # R names a workspace just ".RData"
-    named = _BY_SUFFIX.get(suffix)
+    named = BY_SUFFIX.get(suffix)
+    if named is not None and named not in _TOLD_APART_BY_START:
+        return named
     if start.startswith(b"PK\x03\x04") or suffix == ".npz":
-        return _kind_of_archive(path)
+        return _reader_name_for_archive(path)
     if start.startswith(b"binf"):
         raise InputError(f"{path} is in XGBoost's old binary format; save it as .json there.")
-    for starts, kind in _BY_START.items():
+    for starts, name in _BY_START.items():
         if start.startswith(starts):
-            return kind
-    if start.startswith(_COMPRESSED) and named not in ("r", "pickle", "gettree"):
+            return name
+    if start.startswith(_COMPRESSED) and named not in (_R, PICKLE, _GETTREE):
         if allow_pickle:
-            return "pickle"
+            return PICKLE
         raise InputError(
             f"{path} is compressed, like an R file or a joblib pickle; name it .rds, .RData or "
             ".joblib, or unpack it."
         )
     if named is None and not allow_pickle:
         raise InputError(
-            f"The kind of {path} is unknown; name it {quoted(_BY_SUFFIX, len(_BY_SUFFIX))}."
+            f"The kind of {path} is unknown; name it {quoted(BY_SUFFIX, len(BY_SUFFIX))}."
         )
-    return named or "pickle"
+    return named or PICKLE
 
 
-def _kind_of_archive(path: Path) -> Kind:
+def _reader_name_for_archive(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.namelist()
     except zipfile.BadZipFile as error:
         raise _damaged(path) from error
     if "schema.json" in members:
-        return "skops"
+        return SKOPS
     if any(member.endswith(".npy") for member in members):
         raise InputError(f"{path} looks like saved results; open it with pyrf_structure.load.")
     raise InputError(f"{path} is a zip archive of {quoted(members, 3)}; give the model's own file.")
-
-
-def load_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8")
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text, as a LightGBM model is; write one with save_model."
-        ) from error
 
 
 def load_pickle(path: Path, allow_pickle: bool) -> Any:

@@ -3,9 +3,7 @@
 from typing import Any
 
 from pyrf_structure.errors import InputError
-
-# imbalanced-learn's own versions differ only in skipping its resampling steps.
-_KNOWN_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "imblearn")
+from pyrf_structure.readers.registry import known_libraries, library_of
 
 # What a library's predict goes through, from the rows to the answer.
 _PREDICTING = (
@@ -18,14 +16,12 @@ _PREDICTING = (
 )
 
 
-def library_of(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
-
-
 def refuse_own_predictions(model: Any) -> None:
+    # imbalanced-learn's own versions differ only in skipping its resampling steps.
+    trusted = {*known_libraries(), "imblearn"}
     for method in _PREDICTING:
         owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), None)
-        is_overridden = owner is not None and library_of(owner) not in _KNOWN_LIBRARIES
+        is_overridden = owner is not None and library_of(owner) not in trusted
         if is_overridden or method in getattr(model, "__dict__", ()):
             raise InputError(
                 f"The {type(model).__name__} has a {method} of its own, which the trees may not "

@@ -15,7 +15,8 @@ from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.rows import as_frame, find_columns
 from pyrf_structure.readers.messages import one_line
-from pyrf_structure.readers.overrides import library_of, refuse_own_predictions
+from pyrf_structure.readers.overrides import refuse_own_predictions
+from pyrf_structure.readers.registry import library_of
 
 
 @dataclass(frozen=True, eq=False)

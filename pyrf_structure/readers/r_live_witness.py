@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.cautions import cautions_in
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError, PyrfError
 from pyrf_structure.forest import Feature, Forest
-from pyrf_structure.forest.aggregation import winning_classes
 from pyrf_structure.forest.features import encode_column, match_labels
-from pyrf_structure.forest.forest import WARNING, encode, forest_outputs
+from pyrf_structure.forest.predicting import encode, forest_outputs
 from pyrf_structure.forest.rows import as_frame
 from pyrf_structure.forest.terms import columns_of, find_column, is_known
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
@@ -135,7 +135,7 @@ class LiveWitness:
             is_answered = (winners >= 0) | (answers != "")
             differs, gaps = ~_could_win(forest, outputs, winners), np.zeros(n_rows)
             # A note has told the user if caret's proportions are not the forest's.
-            is_plain = not any(note.startswith(WARNING) for note in self.as_read.notes)
+            is_plain = not cautions_in(self.as_read.notes)
             if said["shares"] is not None and is_plain:
                 shares = said["shares"][:n_rows, match_labels(classes, list(said["classes"]))]
                 gaps = np.abs(outputs - shares).max(axis=1)
@@ -152,7 +152,7 @@ class LiveWitness:
 def _could_win(forest: Forest, outputs: Floats, winners: Ints) -> Bools:
     """Whether R's class is ours, or ties with it: R draws lots."""
     if forest.aggregation.threshold is not None:
-        return winners == winning_classes(forest.aggregation, outputs)
+        return winners == forest.output.decisions(outputs)
     scores = outputs / np.asarray(forest.aggregation.cutoff or 1.0)
     theirs = scores[np.arange(len(scores)), winners]
     return (winners >= 0) & (theirs >= scores.max(axis=1) - _ROUNDING)

@@ -1,14 +1,13 @@
 """R's models, live or in files, bare or inside caret, parsnip and workflows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyrf_structure.errors import DataWarning, InputError, quoted
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.forest.witness import Witness
 from pyrf_structure.r import objects
 from pyrf_structure.r.values import RValue, parse
@@ -40,12 +39,12 @@ def read_live(model: Any, hints: Hints) -> Forest:
     return _read(outer, "The R object is", hints, lambda: model, is_live=True)
 
 
-def read_file(path: Path, hints: Hints, variable: str | None) -> Forest:
+def read_file(path: Path, hints: Hints) -> Forest:
     data = path.read_bytes()
     saved, is_workspace = parse(data, path)
     if not is_workspace:
         return _read(saved, f"{path} holds", hints, lambda: objects.restore(data, None))
-    name = _choose_variable(path, saved, variable)
+    name = _choose_variable(path, saved, hints.variable)
     return _read(saved[name], f"{name!r} in {path} is", hints, lambda: objects.restore(data, name))
 
 
@@ -119,9 +118,8 @@ def _noting_subclasses(forest: Forest, layers: list[RValue]) -> Forest:
     ]
     if not unknown:
         return forest
-    doubt = (
+    caution = warn(
         f"The model has the class {quoted(unknown)}, whose own predict, if it has one, is not run; "
         f"predictions here are those of a plain {forest.source}."
     )
-    warnings.warn(doubt, DataWarning, stacklevel=2)
-    return replace(forest, notes=(*forest.notes, WARNING + doubt))
+    return replace(forest, notes=(*forest.notes, caution))

@@ -15,8 +15,8 @@ from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.features import match_labels
-from pyrf_structure.forest.forest import encode
-from pyrf_structure.forest.traversal import find_leaves, tree_outputs
+from pyrf_structure.forest.predicting import encode
+from pyrf_structure.forest.traversal import find_leaves, leaf_values
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
 from pyrf_structure.r.values import RValue
 from pyrf_structure.readers.hints import Hints
@@ -98,7 +98,7 @@ class TrainingWitness:
         chosen = answered[sample_indices(len(answered), MOST_CHECKED_ROWS, seed)]
         if not len(chosen):
             return _unchecked("no row was left out of any tree")
-        each = np.array(list(tree_outputs(forest.trees, rows[chosen])))
+        each = np.array(list(leaf_values(forest.trees, rows[chosen])))
         gaps = self._gaps(each, chosen)
         differs = gaps > _ROUNDING * np.abs(each).max()
         on_edge = np.zeros(len(chosen), dtype=bool)

@@ -8,6 +8,7 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest
+from pyrf_structure.forest.bags import bags_of
 from pyrf_structure.forest.codes import find_maybe_codes
 from pyrf_structure.r.random_forest import tree_tables
 from pyrf_structure.r.values import RValue
@@ -61,6 +62,7 @@ def read(model: RValue, hints: Hints, stated: Columns, live: Any = None) -> Fore
         target_name=next(iter(columns(model)), None),
         source="randomForest",
         fit_summary=_summary(model),
+        _bags=bags_of(model["inbag"].numbers().T),
     )
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest, Tree
+from pyrf_structure.forest.bags import bags_of
 from pyrf_structure.forest.codes import find_maybe_codes
 from pyrf_structure.forest.terms import Term
 from pyrf_structure.r.code import as_text, split_call
 from pyrf_structure.r.values import RValue
 from pyrf_structure.readers import r_formulas
-from pyrf_structure.readers.factors import Factors, find_factors, leaf_values
+from pyrf_structure.readers.factors import Factors, find_factors, values_from_predictions
 from pyrf_structure.readers.hints import Hints
 from pyrf_structure.readers.r_columns import (
     Columns,
@@ -55,6 +56,7 @@ def read(model: RValue, hints: Hints, stated: Columns) -> Forest:
         target_name=_target_name(model),
         source="ranger",
         fit_summary=_summary(model),
+        _bags=bags_of(_in_bag_counts(model)),
     )
 
 
@@ -70,13 +72,18 @@ def out_of_bag(model: RValue) -> OutOfBag | None:
         outputs = outputs[:, None]
     elif not saved["levels"]:  # in order of first sight, unless the target was a factor
         outputs = outputs[:, np.argsort(codes)]
-    counts = [tree.numbers() for tree in model["inbag.counts"].items()]
+    counts = _in_bag_counts(model)
     return OutOfBag(
         outputs=outputs,
         is_winner_only=kind == "Classification",
-        is_in_bag=np.array(counts) > 0 if counts else None,
+        is_in_bag=None if counts is None else counts > 0,
         error=model["prediction.error"].numbers().item(),
     )
+
+
+def _in_bag_counts(model: RValue) -> Floats | None:
+    by_tree = [tree.numbers() for tree in model["inbag.counts"].items()]
+    return np.array(by_tree) if by_tree else None
 
 
 def _features(saved: RValue, by_mask: Any, hints: Hints, stated: Columns) -> tuple[Feature, ...]:
@@ -127,6 +134,7 @@ def _classes(saved: RValue, codes: Floats) -> tuple[Any, ...]:
 def _trees(saved: RValue, factors: Factors, codes: Floats | None) -> Iterator[Tree]:
     parts = [saved[name].items() for name in ("child.nodeIDs", "split.varIDs", "split.values")]
     shares = saved["terminal.class.counts"].items()
+    counts = saved["num.samples.nodes"].items()  # with node.stats=TRUE
     class_order = np.argsort(saved["class.values"].numbers())  # saved in order of first sight
     for index, (children, variables, values) in enumerate(zip(*parts, strict=True)):
         left, right, *for_missing = (side.numbers() for side in children.items())
@@ -136,13 +144,14 @@ def _trees(saved: RValue, factors: Factors, codes: Floats | None) -> Iterator[Tr
             at_nodes = shares[index].items()
             value[is_leaf] = [at_nodes[k].numbers()[class_order] for k in np.flatnonzero(is_leaf)]
         else:
-            value = leaf_values(points, is_leaf, codes)
+            value = values_from_predictions(points, is_leaf, codes)
         feature = np.where(is_leaf, -1, variables.numbers()).astype(np.intp)
         yield Tree(
             left=np.where(is_leaf, -1, left),
             right=np.where(is_leaf, -1, right),
             value=value,
             missing_left=for_missing[0] != right if for_missing else None,
+            node_counts=counts[index].numbers() if counts else None,
             **factors.splits(feature, points, set_bits_go_left=False),
         )
 

@@ -1,6 +1,8 @@
 """scikit-learn's forests, bagged trees and lists of trees."""
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,12 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.tree import BaseDecisionTree
 
+from pyrf_structure._support.arrays import Ints
+from pyrf_structure._support.limits import MAX_BAG_CELLS, check_memory
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, FitSummary, Forest, Tree, merge_forests
+from pyrf_structure.forest.bags import Bags
+from pyrf_structure.readers.hints import Hints
 from pyrf_structure.readers.overrides import refuse_own_predictions
 
 _ENSEMBLES = (
@@ -23,9 +29,9 @@ _ENSEMBLES = (
 )
 
 
-def read_model(model: Any) -> Forest:
+def read_model(model: Any, hints: Hints) -> Forest:
     if isinstance(model, list | tuple):
-        return _read_list(model)
+        return _read_list(model, hints)
     if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
         raise InputError(
             f"{type(model).__name__} is not supported, since it moves the threshold between the "
@@ -48,13 +54,13 @@ def read_model(model: Any) -> Forest:
     return _forest(model, trees, classes, _summary(model, members, trees))
 
 
-def _read_list(members: Sequence[Any]) -> Forest:
+def _read_list(members: Sequence[Any], hints: Hints) -> Forest:
     if not members:
         raise InputError("The list holds no trees; give fitted decision trees.")
     _check_members(None, members)
     first = members[0]
     if not are_alike(members):
-        return merge_forests(map(read_model, members))
+        return merge_forests(read_model(member, hints) for member in members)
     classes = tuple(first.classes_) if is_classifier(first) else None
     return _forest(first, [_read_tree(one, None, None) for one in members], classes, FitSummary())
 
@@ -94,6 +100,7 @@ def _read_tree(member: Any, columns: Any, n_classes: int | None) -> Tree:
         threshold=nodes.threshold,
         value=value,
         missing_left=nodes.missing_go_to_left,
+        node_counts=nodes.weighted_n_node_samples,
     )
 
 
@@ -109,7 +116,31 @@ def _forest(
         has_feature_names=hasattr(model, "feature_names_in_"),
         source="scikit-learn",
         fit_summary=summary,
+        _bags=_bags(model),
     )
+
+
+def _bags(model: Any) -> Bags | None:
+    n_rows = getattr(model, "_n_samples", None)  # no public attribute says how many there were
+    if n_rows is None or n_rows * len(model.estimators_) > MAX_BAG_CELLS:
+        return None
+    as_fitted = copy.copy(model)  # the user may fit theirs again
+    as_fitted.estimators_ = list(model.estimators_)
+    return Bags(partial(_draw_rows_again, as_fitted, n_rows))
+
+
+def _draw_rows_again(model: Any, n_rows: int) -> Ints | None:
+    """None unless the draws fit the trees, as those of another version of scikit-learn may not."""
+    check_memory(9 * n_rows * len(model.estimators_), "Finding the in-bag rows", "use fewer trees")
+    try:
+        samples = model.estimators_samples_
+    except AttributeError:  # a pickle from before 1.4, or from before a later change to the draws
+        return None
+    counts = np.empty((len(samples), n_rows), dtype=np.int32)
+    for tree, rows in enumerate(samples):
+        counts[tree] = np.bincount(rows, minlength=n_rows)
+    at_roots = [member.tree_.n_node_samples[0] for member in model.estimators_]
+    return counts if np.array_equal(np.count_nonzero(counts, axis=1), at_roots) else None
 
 
 def _summary(model: Any, members: Sequence[Any], trees: Sequence[Tree]) -> FitSummary:

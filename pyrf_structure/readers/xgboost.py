@@ -1,7 +1,6 @@
 """XGBoost, from its JSON."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -10,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.optional import import_optional
-from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Aggregation, Feature, Forest, Tree
 from pyrf_structure.forest.aggregation import Link
 from pyrf_structure.forest.ancestry import reachable
 from pyrf_structure.forest.features import label_of
-from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.readers.additive import (
     ONE_CLASS_A_TREE,
     as_classifier,
@@ -25,7 +24,7 @@ from pyrf_structure.readers.additive import (
     in_column,
     require_fitted,
 )
-from pyrf_structure.readers.hints import with_missing_marker
+from pyrf_structure.readers.hints import Hints, with_missing_marker
 
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logistic",
@@ -45,7 +44,7 @@ _LINKS: dict[str, Link] = {
 _LEAST_BASE_SCORE = np.float32(1e-6)
 
 
-def read_model(model: Any) -> Forest:
+def read_model(model: Any, hints: Hints) -> Forest:
     if not hasattr(model, "get_booster"):
         return _read(json.loads(model.save_raw("json")), wrapper=None)
     require_fitted(model)
@@ -60,7 +59,7 @@ def read_model(model: Any) -> Forest:
     return _read(json.loads(model.get_booster().save_raw("json")), wrapper)
 
 
-def read_json(path: Path) -> Forest:
+def read_json(path: Path, hints: Hints) -> Forest:
     try:
         saved = json.loads(path.read_bytes())
     except ValueError as error:
@@ -68,7 +67,7 @@ def read_json(path: Path) -> Forest:
     return _read_saved(path, saved)
 
 
-def read_binary_json(path: Path) -> Forest:
+def read_binary_json(path: Path, hints: Hints) -> Forest:
     booster = import_optional("xgboost", "xgboost", "Reading a .ubj file").Booster()
     try:
         booster.load_model(bytearray(path.read_bytes()))
@@ -182,13 +181,12 @@ def _trees_that_count(
         return n_trees, ()
     if is_wrapped:
         return starts[n_best], (f"Stopped early: the best {n_best} of {n_rounds} rounds are read.",)
-    message = (
+    caution = warn(
         f"This Booster stopped early, and all its {n_rounds} rounds are read, as Booster.predict "
         f"uses them; for the best {n_best}, which XGBRegressor and XGBClassifier use, read "
         f"booster[:{n_best}]."
     )
-    warnings.warn(message, DataWarning, stacklevel=2)
-    return n_trees, (WARNING + message,)
+    return n_trees, (caution,)
 
 
 def _intercept(saved: dict[str, Any], link: Link) -> Floats:
@@ -249,5 +247,6 @@ def _read_tree(saved: dict[str, Any], scale: float, offset: float, column: int, 
         threshold=np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost's test is a strict <
         value=in_column(offset + scale * conditions.astype(np.float64), column, width),
         missing_left=np.array(saved["default_left"])[alive],
+        node_counts=np.array(saved["sum_hessian"])[alive],
         **category_sets(listed, len(alive), listed_go_left=False),
     )

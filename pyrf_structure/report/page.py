@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pyrf_structure._support.cautions import plain_notes
 from pyrf_structure._support.files import PathLike
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.errors import InputError
-from pyrf_structure.forest.forest import WARNING
 from pyrf_structure.plot.style import cluster_color
 from pyrf_structure.report.payload import build_payload
 from pyrf_structure.report.rendering import write_page
@@ -53,8 +53,8 @@ def write_report(analysis: Analysis, path: PathLike) -> None:
         profiles=analysis.profiles.nlargest(_MOST_PROFILES, "n_trees").sort_index(),
         method_names=_METHODS,
         members={method: ", ".join(map(str, trees)) for method, trees in members.items()},
-        metric="RMSE" if forest.classes is None else "Accuracy",
-        notes=[note for note in forest.notes if not note.startswith(WARNING)],
+        metric=forest.output.score_title,
+        notes=plain_notes(forest.notes),
         provenance={name: _flat(value) for name, value in analysis.provenance.items()},
         cluster_color=cluster_color,
         plotly=get_plotlyjs(),

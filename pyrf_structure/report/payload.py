@@ -1,72 +1,45 @@
 """The numbers that the report's script draws, within a bound on the size of the file."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.analysis import Analysis
-from pyrf_structure.clustering.cluster import find_center
-from pyrf_structure.clustering.linkage import cut
-from pyrf_structure.clustering.mds import classical_mds, share_shown
-from pyrf_structure.comparisons import Dissimilarities
+from pyrf_structure.analysis.views import Cut, Map, cuts_up_to, map_of, merges_among
 from pyrf_structure.comparisons.dissimilarities import COMBINED
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.describing import describe_leaves, describe_split
 from pyrf_structure.plot.geometry import evenly_spaced, lay_out_dendrogram, subtree_sizes
 from pyrf_structure.plot.style import PALETTE
 
-MOST_TREES = 300
-
-_MOST_NODES = 240_000
-_MOST_CLUSTERS = 8
+_MOST_DRAWN_TREES = 300
+_MOST_DRAWN_NODES = 240_000
+_MOST_CLUSTERS_ON_OFFER = 8
 
 
 def build_payload(analysis: Analysis) -> dict[str, Any]:
-    distances, clustering, forest = analysis.dissimilarities, analysis.clustering, analysis.forest
-    cuts = _cuts(analysis)
-    layout = lay_out_dendrogram(clustering)
-    is_shown = np.zeros(len(forest), dtype=bool)
-    is_shown[layout.order[evenly_spaced(len(forest), MOST_TREES)]] = True
-    is_shown[np.concatenate([centers[:MOST_TREES] for _, centers in cuts.values()])] = True
-    shown = layout.order[is_shown[layout.order]]
+    forest, evaluation = analysis.forest, analysis.evaluation
+    cuts = cuts_up_to(analysis, _MOST_CLUSTERS_ON_OFFER)
+    shown = _trees_to_draw(analysis, cuts.values())
+    names = [COMBINED, *analysis.dissimilarities.names]
     texts: dict[str, int] = {}
-    budget = _MOST_NODES // len(shown)
+    budget = _MOST_DRAWN_NODES // len(shown)
     trees = [_describe_tree(forest, forest.trees[index], budget, texts) for index in shown]
-    summary = analysis.evaluation.summary_tree if analysis.evaluation else None
-    summary_tree = summary and _describe_tree(summary, summary.trees[0], _MOST_NODES, texts)
-    # The dendrogram of a sample: only merges with shown trees on both sides.
-    has_shown = np.append(is_shown, np.zeros(len(clustering.merges), dtype=bool))
-    position = np.zeros(len(has_shown), dtype=np.intp)
-    position[shown] = np.arange(len(shown))
-    merges: list[tuple[int, int, float]] = []
-    for node, (a, b) in enumerate(clustering.merges[:, :2].astype(np.intp), len(forest)):
-        has_shown[node], position[node] = (
-            has_shown[a] | has_shown[b],
-            position[a if has_shown[a] else b],
-        )
-        if has_shown[a] and has_shown[b]:
-            position[node] = len(shown) + len(merges)
-            merges.append(
-                (int(position[a]), int(position[b]), clustering.merges[node - len(forest), 2])
-            )
+    summary_tree = None
+    if evaluation is not None:
+        summary = evaluation.summary_tree
+        summary_tree = _describe_tree(summary, summary.trees[0], _MOST_DRAWN_NODES, texts)
     return {
         "nTrees": len(forest),
         "shown": shown.tolist(),
-        "merges": merges,
-        "views": {name: _view(analysis, name, shown) for name in (COMBINED, *distances.names)},
-        "viewNames": [COMBINED, *distances.names],
-        "k": clustering.n_clusters,
-        "cuts": {
-            k: {
-                "labels": labels[shown].tolist(),
-                "centers": centers.tolist(),
-                "sizes": np.bincount(labels).tolist(),
-            }
-            for k, (labels, centers) in cuts.items()
-        },
+        "merges": merges_among(analysis, shown),
+        "views": {name: _describe_map(map_of(analysis, name, shown)) for name in names},
+        "viewNames": names,
+        "k": analysis.clustering.n_clusters,
+        "cuts": {k: _describe_cut(cut, shown) for k, cut in cuts.items()},
         "palette": PALETTE,
         "variables": forest.feature_names,
         "trees": trees,
@@ -75,41 +48,30 @@ def build_payload(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _cuts(analysis: Analysis) -> dict[int, tuple[Ints, Ints]]:
-    """Labels and centre trees for each K on offer. The one asked for is as it was computed."""
-    clustering, cuts = analysis.clustering, {}
-    known = {
-        np.flatnonzero(clustering.labels == label).tobytes(): center
-        for label, center in enumerate(clustering.centers)
-    }
-    for k in range(1, min(_MOST_CLUSTERS, len(clustering.labels)) + 1):
-        labels = cut(clustering.merges, k)
-        cuts[k] = labels, _centers(analysis.dissimilarities, labels, known)
-    return cuts | {clustering.n_clusters: (clustering.labels, clustering.centers)}
+def _trees_to_draw(analysis: Analysis, cuts: Iterable[Cut]) -> Ints:
+    """The centre trees and evenly spaced others, in the dendrogram's order."""
+    order = lay_out_dendrogram(analysis.clustering).order
+    is_shown = np.zeros(len(order), dtype=bool)
+    is_shown[order[evenly_spaced(len(order), _MOST_DRAWN_TREES)]] = True
+    for cut in cuts:
+        is_shown[cut.centers[:_MOST_DRAWN_TREES]] = True
+    return order[is_shown[order]]
 
 
-def _centers(distances: Dissimilarities, labels: Ints, known: dict[bytes, int]) -> Ints:
-    """From one K to the next only one cluster changes, so the others' centres are kept."""
-    groups = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
-    for members in groups:
-        if members.tobytes() not in known:
-            known[members.tobytes()] = find_center(distances, members)[0]
-    return np.array([known[members.tobytes()] for members in groups])
-
-
-def _view(analysis: Analysis, name: str, shown: Ints) -> dict[str, Any]:
-    matrix = analysis.dissimilarities.matrix(name, shown)
-    condensed = squareform(matrix, checks=False)
-    if name == COMBINED:
-        points, share = analysis.clustering.coordinates[shown], analysis.clustering.map_share
-    else:
-        points = classical_mds(matrix)
-        share = share_shown(condensed, points)
+def _describe_cut(cut: Cut, shown: Ints) -> dict[str, Any]:
     return {
-        "distances": _packed(condensed),
-        "x": _packed(points[:, 0]),
-        "y": _packed(points[:, 1]),
-        "share": share,
+        "labels": cut.labels[shown].tolist(),
+        "centers": cut.centers.tolist(),
+        "sizes": np.bincount(cut.labels).tolist(),
+    }
+
+
+def _describe_map(view: Map) -> dict[str, Any]:
+    return {
+        "distances": _packed(view.distances),
+        "x": _packed(view.points[:, 0]),
+        "y": _packed(view.points[:, 1]),
+        "share": view.share_shown,
     }
 
 

@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import entr
 
-from pyrf_structure._support.arrays import Floats
-from pyrf_structure.forest import Forest
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.ancestry import sum_over_subtree
 from pyrf_structure.forest.describing import describe_split
 from pyrf_structure.forest.doubts import checked_rows
-from pyrf_structure.forest.forest import require_forest, tree_numbers
-from pyrf_structure.forest.scoring import encode_target
+from pyrf_structure.forest.ensemble import tree_numbers
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.output import Decisions
+from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import find_leaves
 
 
@@ -46,42 +49,66 @@ def split_gains(forest: Forest, tree: int, X: Any, y: Any) -> pd.DataFrame:
     require_forest(forest)
     chosen, rows = forest.trees[tree_numbers([tree], len(forest))[0]], checked_rows(forest, X, y)
     target = encode_target(forest, y, len(rows))
-    reached, splits = next(find_leaves([chosen], rows)), np.flatnonzero(~chosen.is_leaf)
-    sides = np.column_stack([chosen.left[splits], chosen.right[splits]])
-
-    def total(weights: Any) -> Floats:
-        at_leaves = np.bincount(reached, np.broadcast_to(weights, len(rows)), chosen.n_nodes)
-        return sum_over_subtree(chosen.parent, at_leaves)
-
-    sizes = total(1.0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        shares = sizes[sides] / sizes[splits, None]
-
-        def before_and_gain(impurity: Floats) -> tuple[Floats, Floats]:
-            after = (shares * np.nan_to_num(impurity[sides])).sum(axis=1)
-            return impurity[splits], impurity[splits] - after
-
-        gains = {}
-        if forest.classes is None:
-            centered = target - target.mean()
-            variance = total(centered**2) / sizes - (total(centered) / sizes) ** 2
-            gains["variance"], gains["variance_decrease"] = before_and_gain(variance)
-        else:
-            mix = np.column_stack([total(target == code) for code in np.unique(target)])
-            mix /= sizes[:, None]
-            gains["gini"], gains["gini_decrease"] = before_and_gain(1 - (mix**2).sum(axis=1))
-            gains["entropy"], gains["information_gain"] = before_and_gain(_bits(mix))
-            gains["gain_ratio"] = gains["information_gain"] / _bits(shares)
+    splits = _Splits(chosen, reached=next(find_leaves([chosen], rows)))
+    with np.errstate(invalid="ignore", divide="ignore"):  # where no row comes
+        gains = _GAINS[forest.output.scale](splits, target)
     return pd.DataFrame(
         {
-            "node": splits,
-            "variable": [forest.features[k].name for k in chosen.feature[splits]],
-            "goes_left": [describe_split(forest, chosen, node) for node in splits.tolist()],
-            "n_rows": sizes[splits].astype(np.int64),
+            "node": splits.nodes,
+            "variable": [forest.features[k].name for k in chosen.feature[splits.nodes]],
+            "goes_left": [describe_split(forest, chosen, node) for node in splits.nodes.tolist()],
+            "n_rows": splits.sizes[splits.nodes].astype(np.int64),
         }
         | gains
     )
 
 
+class _Splits:
+    """A tree's splits, and the rows below each node."""
+
+    def __init__(self, tree: Tree, reached: Ints) -> None:
+        self._tree, self._reached = tree, reached
+        self.nodes = np.flatnonzero(~tree.is_leaf)
+        self._children = np.column_stack([tree.left[self.nodes], tree.right[self.nodes]])
+        self.sizes = self._sums(np.ones(len(reached)))
+
+    def means(self, values: NDArray[Any]) -> Floats:
+        """From one value a row to one a node."""
+        return self._sums(values) / self.sizes
+
+    def shares_of_children(self) -> Floats:
+        return self.sizes[self._children] / self.sizes[self.nodes, None]
+
+    def decrease_in(self, impurity: Floats) -> Floats:
+        in_children = np.nan_to_num(impurity[self._children])
+        return impurity[self.nodes] - (self.shares_of_children() * in_children).sum(axis=1)
+
+    def _sums(self, values: NDArray[Any]) -> Floats:
+        at_leaves = np.bincount(self._reached, values, self._tree.n_nodes)
+        return sum_over_subtree(self._tree.parent, at_leaves)
+
+
+def _gains_for_values(splits: _Splits, target: Decisions) -> dict[str, Floats]:
+    centered = target - target.mean()
+    variance = splits.means(centered**2) - splits.means(centered) ** 2
+    return {"variance": variance[splits.nodes], "variance_decrease": splits.decrease_in(variance)}
+
+
+def _gains_for_classes(splits: _Splits, target: Decisions) -> dict[str, Floats]:
+    proportions = np.column_stack([splits.means(target == code) for code in np.unique(target)])
+    gini, entropy = 1 - (proportions**2).sum(axis=1), _bits(proportions)
+    information_gain = splits.decrease_in(entropy)
+    return {
+        "gini": gini[splits.nodes],
+        "gini_decrease": splits.decrease_in(gini),
+        "entropy": entropy[splits.nodes],
+        "information_gain": information_gain,
+        "gain_ratio": information_gain / _bits(splits.shares_of_children()),
+    }
+
+
 def _bits(shares: Floats) -> Floats:
     return entr(shares).sum(axis=1) / np.log(2)
+
+
+_GAINS = {"values": _gains_for_values, "class proportions": _gains_for_classes}

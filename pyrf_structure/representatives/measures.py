@@ -1,6 +1,5 @@
 """How well few trees do."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,15 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.limits import check_memory
-from pyrf_structure.errors import DataWarning, InputError, check_seed, quoted
+from pyrf_structure.errors import InputError, check_seed, quoted
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.aggregation import finish_outputs, winning_classes
 from pyrf_structure.forest.doubts import checked_rows
 from pyrf_structure.forest.features import match_labels
-from pyrf_structure.forest.forest import encode, forest_outputs, require_averaging, require_forest
-from pyrf_structure.forest.scoring import encode_target, fidelity_of, score_name, score_outputs
-from pyrf_structure.forest.traversal import tree_outputs
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.predicting import encode, forest_decisions
+from pyrf_structure.forest.targets import encode_target
+from pyrf_structure.forest.traversal import leaf_values
 
 _DRAWS = 50
 _ORDERS = 20
@@ -56,19 +56,20 @@ def fidelity(small: Forest, forest: Forest, X: Any) -> float:
     rows = checked_rows(forest, X)
     if not len(rows):
         raise InputError("X has no rows; give some on which to compare the two forests.")
-    outputs, reference = forest_outputs(small, encode(small, X)), forest_outputs(forest, rows)
-    if small.classes is None or forest.classes is None:
-        return fidelity_of(forest, outputs, reference)
-    positions = match_labels(small.classes, forest.classes)
+    decisions = forest_decisions(small, encode(small, X))
+    if small.classes and forest.classes:
+        decisions = _class_positions(small.classes, forest.classes)[decisions]
+    return forest.output.fidelity(decisions, forest_decisions(forest, rows))
+
+
+def _class_positions(classes: Sequence[object], known: Sequence[object]) -> Ints:
+    positions = match_labels(classes, known)
     if (positions < 0).any():
-        warnings.warn(
-            f"One forest has the classes {quoted(small.classes)} and the other "
-            f"{quoted(forest.classes)}; if they are coded differently, the fidelity is wrong.",
-            DataWarning,
-            stacklevel=2,
+        warn(
+            f"One forest has the classes {quoted(classes)} and the other "
+            f"{quoted(known)}; if they are coded differently, the fidelity is wrong."
         )
-    given = positions[winning_classes(small.aggregation, outputs)]
-    return float(np.mean(given == winning_classes(forest.aggregation, reference)))
+    return positions
 
 
 def score_by_size(forest: Forest, X: Any, y: Any, *, seed: int = 0) -> pd.DataFrame:
@@ -98,7 +99,7 @@ def score_by_size(forest: Forest, X: Any, y: Any, *, seed: int = 0) -> pd.DataFr
     [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
     """
     require_forest(forest)
-    require_averaging(forest, "The score of a subset of trees")
+    forest.output.require_averaging("The score of a subset of trees")
     rows, rng = checked_rows(forest, X, y), np.random.default_rng(check_seed(seed))
     return size_curve(forest, rows, encode_target(forest, y, len(rows)), rng)
 
@@ -109,25 +110,27 @@ def size_curve(
     sizes = np.unique(np.geomspace(1, len(forest), _SIZES).round().astype(np.int64))
     orders = [rng.permutation(len(forest)) for _ in range(_ORDERS)]
     subsets = [order[:size] for order in orders for size in sizes]
-    scores = [score_outputs(forest, own, target) for own in subset_outputs(forest, rows, subsets)]
+    scores = [
+        forest.output.score_outputs(own, target) for own in subset_outputs(forest, rows, subsets)
+    ]
     by_order = np.reshape(scores, (_ORDERS, len(sizes)))
     low, high = np.percentile(by_order, [10, 90], axis=0)
     curve = pd.DataFrame(
         {"n_trees": sizes, "score": by_order.mean(axis=0), "low": low, "high": high}
     )
-    curve.attrs["metric"] = score_name(forest)
+    curve.attrs["metric"] = forest.output.score_name
     return curve
 
 
 def subset_outputs(forest: Forest, rows: Floats, subsets: Sequence[Ints]) -> Iterator[Floats]:
     """The outputs of many subsets, with each tree walked once."""
     used = np.unique(np.concatenate(subsets))
-    n_cells = len(used) * len(rows) * forest.trees[0].value.shape[1]
+    n_cells = len(used) * len(rows) * forest.output.n_leaf_values
     check_memory(24 * n_cells, "Scoring subsets of the trees", "give fewer rows")
-    outputs = np.array(list(tree_outputs([forest.trees[tree] for tree in used], rows)))
+    outputs = np.array(list(leaf_values([forest.trees[tree] for tree in used], rows)))
     for subset in subsets:
         total = outputs[np.searchsorted(used, subset)].sum(axis=0)
-        yield finish_outputs(forest.aggregation, total, len(subset))
+        yield forest.output.of_total(total, len(subset))
 
 
 def random_outputs(

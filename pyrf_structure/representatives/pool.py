@@ -13,7 +13,6 @@ from pyrf_structure.forest.traversal import find_leaves
 from pyrf_structure.representatives.probes import make_probes
 
 MOST_CANDIDATES = 500
-_LEAST_WEIGHT = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +29,8 @@ class Pool:
 
     @cached_property
     def scales(self) -> Floats:
-        """Roots of the probes' weights in a refit. For classes, close votes count most."""
-        if self.goal.shape[1] == 1:
-            return np.ones(len(self.goal))
-        second, first = np.sort(self.goal, axis=1)[:, -2:].T
-        return np.sqrt((1 - first + second) ** 2 + _LEAST_WEIGHT)
+        """Roots of the probes' weights in a refit."""
+        return np.sqrt(self.forest.output.row_weights(self.goal))
 
     @cached_property
     def error_products(self) -> Floats:
@@ -51,7 +47,7 @@ class Pool:
 def make_pool(forest: Forest, rows: Floats, rng: np.random.Generator, least: int = 0) -> Pool:
     probes = make_probes(forest, rows, rng)
     candidates = sample_indices(len(forest), max(MOST_CANDIDATES, least), rng)
-    total = np.zeros((len(probes), forest.trees[0].value.shape[1]))
+    total = np.zeros((len(probes), forest.output.n_leaf_values))
     check_memory(12 * len(candidates) * total.size, "Selecting trees", "select from a subset")
     kept, is_candidate = [], np.isin(np.arange(len(forest)), candidates)
     for index, leaves in enumerate(find_leaves(forest.trees, probes)):

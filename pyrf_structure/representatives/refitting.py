@@ -22,9 +22,8 @@ def refit_leaves(pool: Pool, candidates: list[int]) -> Forest:
         lsqr(design, pool.scales * output, damp=np.sqrt(RIDGE), iter_lim=_MOST_ITERATIONS)[0]
         for output in (pool.goal - mean).T
     ]
-    values = mean + len(candidates) * (paths @ np.column_stack(coefficients))
-    if len(mean) > 1:  # class shares add up to 1 only as exactly as the solver converged
-        values += (1 - values.sum(axis=1, keepdims=True)) / len(mean)
+    fitted = mean + len(candidates) * (paths @ np.column_stack(coefficients))
+    values = subset.output.as_leaf_values(fitted)
     ends = np.cumsum([tree.n_nodes for tree in subset.trees])
     parts = zip(subset.trees, np.split(values, ends[:-1]), strict=True)
     return replace(

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, Forest, Tree
 from pyrf_structure.forest.describing import describe_levels, describe_value, level_names
 from pyrf_structure.forest.doubts import checked_rows
-from pyrf_structure.forest.forest import leaf_predictions, require_forest, tree_numbers
-from pyrf_structure.forest.merging import float64_thresholds
-from pyrf_structure.forest.scoring import encode_target, score_name
+from pyrf_structure.forest.ensemble import tree_numbers
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.output import Decisions, Output
+from pyrf_structure.forest.precision import float64_thresholds
+from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import find_leaves, goes_left, left_levels
 
 
@@ -72,7 +74,7 @@ def build_rules(
     forest: Forest, tree: Tree, rows: Floats | None, target: NDArray[Any] | None
 ) -> pd.DataFrame:
     paths = dict(_paths(forest, tree))
-    leaves, predictions = np.array(list(paths)), leaf_predictions(forest, tree)
+    leaves, predictions = np.array(list(paths)), forest.output.leaf_predictions(tree)
     seen = np.empty((0, len(forest.features))) if rows is None else rows
     table = pd.DataFrame(
         {
@@ -89,15 +91,17 @@ def build_rules(
         reached = next(find_leaves([tree], rows))
         table["support"] = np.bincount(reached, minlength=tree.n_nodes)[leaves]
         if target is not None and not forest.is_boosted:
-            said = predictions[reached]
-            if forest.classes is None:
-                scores = np.sqrt(pd.Series((said - target) ** 2).groupby(reached).mean())
-            else:
-                is_right = pd.Index(forest.classes).get_indexer(said) == target
-                scores = pd.Series(is_right).groupby(reached).mean()
-            table[score_name(forest)] = scores.reindex(leaves).to_numpy()
+            scores = _leaf_scores(forest.output, tree, reached, target)
+            table[forest.output.score_name] = [scores.get(leaf, np.nan) for leaf in leaves]
     table["conditions"] = [list(path.values()) for path in paths.values()]
     return table
+
+
+def _leaf_scores(output: Output, tree: Tree, reached: Ints, target: Decisions) -> dict[int, float]:
+    """The score of each leaf that some row reaches."""
+    decisions = output.leaf_decisions(tree)[reached]
+    rows_by_leaf = pd.Series(reached).groupby(reached).indices
+    return {leaf: output.score(decisions[at], target[at]) for leaf, at in rows_by_leaf.items()}
 
 
 def _paths(forest: Forest, tree: Tree) -> Iterator[tuple[int, dict[int, Condition]]]:

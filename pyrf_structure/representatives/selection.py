@@ -12,8 +12,8 @@ from pyrf_structure._support.progress import progress
 from pyrf_structure.errors import InputError, check_count, check_seed
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.doubts import checked_rows
-from pyrf_structure.forest.forest import forest_outputs, require_averaging, require_forest
-from pyrf_structure.forest.scoring import fidelity_of
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.choosing import growing_selections
 from pyrf_structure.representatives.pool import Pool, make_pool
 from pyrf_structure.representatives.probes import split_rows
@@ -69,7 +69,7 @@ def select_trees(
     3
     """
     require_forest(forest)
-    require_averaging(forest, "Selecting trees")
+    forest.output.require_averaging("Selecting trees")
     rng, rows = np.random.default_rng(check_seed(seed)), checked_rows(forest, X)
     if fidelity is None:
         count = check_count("n_trees", 3 if n_trees is None else n_trees)
@@ -100,10 +100,10 @@ def _as_forest(pool: Pool, candidates: list[int], refit: bool) -> Forest:
 
 def _fewest(pool: Pool, rows: Floats, wanted: float, refit: bool) -> Forest:
     forest = pool.forest
-    reference = forest_outputs(forest, rows)
+    reference = forest_decisions(forest, rows)
     for candidates in progress(growing_selections(pool), "Adding trees"):
         small = _as_forest(pool, candidates, refit)
-        reached = fidelity_of(forest, forest_outputs(small, rows), reference)
+        reached = forest.output.fidelity(forest_decisions(small, rows), reference)
         if reached >= wanted:
             note = f"Fidelity is {reached:.3f} on {len(rows)} rows that were not used for choosing."
             break

@@ -9,13 +9,13 @@ from pyrf_structure._support.arrays import Floats, Ints, number_marked
 from pyrf_structure._support.libraries import require_room
 from pyrf_structure.errors import check_count, check_seed
 from pyrf_structure.forest import Aggregation, FitSummary, Forest, Tree
-from pyrf_structure.forest.aggregation import winning_classes
 from pyrf_structure.forest.ancestry import reachable
 from pyrf_structure.forest.conventions import distilled_source
 from pyrf_structure.forest.doubts import checked_rows
 from pyrf_structure.forest.features import rank_levels
-from pyrf_structure.forest.forest import forest_outputs, require_forest
-from pyrf_structure.forest.scoring import fidelity_of
+from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.output import Decisions
+from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.probes import make_probes, split_rows
 
 MAX_LEAVES = 8
@@ -63,9 +63,7 @@ def distill(
     forest: Forest, rows: Floats, held_out: Floats, max_leaves: int, rng: np.random.Generator
 ) -> Forest:
     probes = make_probes(forest, rows, rng)
-    answers = forest_outputs(forest, probes)
-    if forest.classes is not None:
-        answers = np.eye(len(forest.classes))[winning_classes(forest.aggregation, answers)]
+    answers = forest.output.outputs_for(forest_decisions(forest, probes))
     small = replace(
         forest,
         trees=(_grow(forest, probes, answers, max_leaves),),
@@ -73,16 +71,14 @@ def distill(
         source=distilled_source(forest.source),
         tree_ids=None,
         fit_summary=FitSummary(),
+        _bags=None,
         _r_model=None,
         _witnesses=(),
     )
-    reached = fidelity_of(small, forest_outputs(small, held_out), _answers_on(forest, held_out))
+    reference = forest_decisions(forest, held_out)
+    reached = forest.output.fidelity(forest_decisions(small, held_out), reference)
     note = f"Distilled from the forest; fidelity is {reached:.3f} on {len(held_out)} other rows."
     return replace(small, notes=(*forest.notes, note), options={"fidelity": reached})
-
-
-def _answers_on(forest: Forest, rows: Floats) -> Floats:
-    return forest_outputs(forest, rows) / np.asarray(forest.aggregation.cutoff or 1.0)
 
 
 def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> Tree:
@@ -101,11 +97,11 @@ def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> T
         max_leaf_nodes=max_leaves, min_samples_leaf=_LEAST_SHARE, random_state=0
     )
     # Its sums lose all precision on answers that are tiny, or far from 0.
-    shift, scale = (0, 1) if forest.classes else (answers.mean(), answers.std() or 1)
+    shift, scale = forest.output.center_and_spread(answers)
     nodes = model.fit(columns, (answers - shift) / scale).tree_
     value, left = shift + scale * nodes.value[:, :, 0], nodes.children_left.copy()
-    if forest.classes is not None:
-        _drop_idle_splits(left, nodes.children_right, value.argmax(axis=1))
+    without_cutoffs = replace(forest.output, aggregation=Aggregation())
+    _drop_idle_splits(left, nodes.children_right, without_cutoffs.decisions(value))
     kept, number = reachable(left, nodes.children_right)
     by_set = [node for node in kept if left[node] >= 0 and nodes.feature[node] in ranks]
     width = max(map(len, ranks.values()), default=1)
@@ -126,9 +122,9 @@ def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> T
     )
 
 
-def _drop_idle_splits(left: Ints, right: Ints, classes: Ints) -> None:
-    """A split between two leaves of the same class changes no answer."""
+def _drop_idle_splits(left: Ints, right: Ints, decisions: Decisions) -> None:
+    """A split between two leaves that decide alike changes no answer."""
     for node in reversed(np.flatnonzero(left >= 0)):
         a, b = left[node], right[node]
-        if left[a] < 0 and left[b] < 0 and classes[a] == classes[b]:
+        if left[a] < 0 and left[b] < 0 and decisions[a] == decisions[b]:
             left[node] = -1

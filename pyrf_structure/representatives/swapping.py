@@ -13,7 +13,8 @@ from pyrf_structure.representatives.pool import Pool
 from pyrf_structure.representatives.ridge import RIDGE, path_matrix, reached_matrix
 
 # The systems are dense, so their cost grows with the cube of the leaves.
-_MOST_TREES, _MOST_LEAVES = 9, 600
+_MOST_SWAPPED_TREES = 9
+_MOST_SWAPPED_LEAVES = 600
 _TURNS = 9
 _SHORTLIST = 20
 _TIE = 1e-9
@@ -22,12 +23,12 @@ _TIE = 1e-9
 def swap_for_refit(pool: Pool, candidates: list[int]) -> list[int]:
     """Replace the trees in turn by whichever lowers the refit's penalised error most."""
     sizes = np.array([pool.tree(candidate).n_leaves for candidate in range(len(pool.trees))])
-    if len(candidates) > _MOST_TREES or sizes[candidates].sum() > _MOST_LEAVES:
+    if len(candidates) > _MOST_SWAPPED_TREES or sizes[candidates].sum() > _MOST_SWAPPED_LEAVES:
         return candidates
     chosen, n_settled = candidates, 0
     for _ in range(_TURNS):
         current, *others = chosen
-        fitting = np.flatnonzero(sizes <= _MOST_LEAVES - sizes[others].sum())
+        fitting = np.flatnonzero(sizes <= _MOST_SWAPPED_LEAVES - sizes[others].sum())
         rivals = np.setdiff1d(fitting, chosen).tolist()
         best = _PartialFit(pool, others).best_addition(current, rivals)
         chosen, n_settled = [*others, best], n_settled + 1 if best == current else 1

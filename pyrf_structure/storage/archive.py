@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,16 @@ from zipfile import ZipFile, is_zipfile
 import numpy as np
 from numpy.typing import NDArray
 
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.files import PathLike, atomic_path
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.comparisons import Dissimilarities
-from pyrf_structure.errors import DataWarning, InputError
+from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.storage.manifest import UnknownContentError, describe, rebuild, require_known
-
-FORMAT_VERSION = 2
+from pyrf_structure.storage.schema import FORMAT_VERSION
 
 _ZIP_START = b"PK"
 _OTHER_SUFFIXES = [
@@ -60,11 +59,9 @@ def save(result: Result, path: PathLike) -> None:
             "or Clustering."
         )
     if getattr(getattr(result, "forest", result), "transform", None) is not None:
-        warnings.warn(
+        warn(
             "The model's preprocessing steps are code and are not saved; after loading, call "
-            "forest.with_transform before predicting.",
-            DataWarning,
-            stacklevel=2,
+            "forest.with_transform before predicting."
         )
     _warn_of_suffix(Path(path))
     arrays: dict[str, Any] = {}
@@ -183,10 +180,8 @@ def _warn_of_suffix(path: Path) -> None:
     name = path.name.lower()  # .RData is a whole name
     for suffix in _OTHER_SUFFIXES:
         if name.endswith(f".{suffix}"):
-            warnings.warn(
+            warn(
                 f"{path} is written in pyrf_structure's own format, not as a .{suffix} file, and "
                 "only pyrf_structure.load opens it; end its name in .npz. For other programs, "
-                "see Forest.to_gettree and to_frame.",
-                DataWarning,
-                stacklevel=3,
+                "see Forest.to_gettree and to_frame."
             )

@@ -3,16 +3,43 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from pyrf_structure._support.cautions import Caution
+
 Fields = dict[str, Any]
 
-# By a type's name and the last version that needs the step. A field that is only new needs none,
-# since it takes its default; versions 1 and 2 differ in nothing else.
-STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {}
+
+def _name_the_parts(fields: Fields) -> Fields:
+    return {"parts" if name == "_parts" else name: value for name, value in fields.items()}
+
+
+def _mark_cautions(fields: Fields) -> Fields:
+    """A caution was a note that began with "Warning: "."""
+    notes = [
+        Caution(note.removeprefix("Warning: ")) if note.startswith("Warning: ") else note
+        for note in fields["notes"]
+    ]
+    return fields | {"notes": tuple(notes)}
+
+
+def _without_counts(fields: Fields) -> Fields:
+    has_counts = np.zeros(len(fields["n_nodes"]), dtype=bool)
+    return fields | {"has_counts": has_counts, "node_counts": np.empty(0)}
+
+
+# By the last version that needs the step, and the record's kind. A field that is only new needs
+# none, since it takes its default.
+STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
+    (1, "Dissimilarities"): _name_the_parts,
+    (1, "Forest"): _mark_cautions,
+    (1, "trees"): _without_counts,
+}
 
 
 def migrate(kind: str, fields: Fields, version: int) -> Fields:
     """Today's fields of a record that was saved in the given version."""
-    for (own_kind, last_version), step in sorted(STEPS.items()):
-        if own_kind == kind and version <= last_version:
+    for (last_version, step_kind), step in sorted(STEPS.items()):
+        if step_kind == kind and version <= last_version:
             fields = step(fields)
     return fields

@@ -1,13 +1,13 @@
 """``read_table``."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
 
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.files import PathLike
-from pyrf_structure.errors import DataWarning, InputError, PyrfError, check_columns
+from pyrf_structure.errors import InputError, PyrfError, check_columns
 from pyrf_structure.r.values import R_SUFFIXES
 from pyrf_structure.tables.cells import read_delimited, read_sheet
 from pyrf_structure.tables.columns import MISSING, Notation, type_columns
@@ -109,7 +109,7 @@ def _check_header(header: object, path: Path, *, has_own_names: bool) -> None:
         doubt = "header=0 means no header here, unlike in pandas; give header=True or False."
     else:
         return
-    warnings.warn(doubt, DataWarning, stacklevel=3)
+    warn(doubt)
 
 
 def _without(table: pd.DataFrame, marks: list[str]) -> pd.DataFrame:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fixtures.make_saved import answers
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
@@ -16,7 +15,7 @@ from support import FIXTURES, REFERENCE, assert_same_forest
 
 import pyrf_structure as prs
 from pyrf_structure._support.files import write_csv
-from pyrf_structure.storage import archive, manifest, migrations
+from pyrf_structure.storage import archive, manifest, migrations, schema
 
 VERSION_1 = FIXTURES / "analysis_v1.npz"
 X, Y = prs.datasets.load_birth_weight()
@@ -25,9 +24,10 @@ X, Y = prs.datasets.load_birth_weight()
 def assert_same(first, second):
     if isinstance(first, prs.Forest):
         assert_same_forest(first, second)
+        np.testing.assert_equal(first.in_bag, second.in_bag)
     if dataclasses.is_dataclass(first):
         for field in dataclasses.fields(first):
-            if field.name not in ("trees", "_r_model", "_witnesses"):
+            if field.name not in ("trees", "_bags", "_r_model", "_witnesses"):
                 assert_same(getattr(first, field.name), getattr(second, field.name))
     elif isinstance(first, pd.DataFrame):
         pd.testing.assert_frame_equal(first, second, check_exact=True)
@@ -71,11 +71,15 @@ def assert_holds(now, now_arrays, then, then_arrays):
     """Everything in the earlier manifest is in today's, which may have more fields."""
     if isinstance(then, dict):
         for name in then:
-            assert_holds(now[name], now_arrays, then[name], then_arrays)
+            assert_holds(now[name.lstrip("_")], now_arrays, then[name], then_arrays)
+    elif isinstance(then, str) and isinstance(now, list):
+        assert now == ["caution", then.removeprefix("Warning: ")]
     elif not isinstance(then, list):
         np.testing.assert_equal(now, then)
     elif then[:1] == ["array"]:
         assert_array_equal(now_arrays[now[1]], then_arrays[then[1]], strict=True)
+    elif then[:1] == ["trees"]:
+        assert_holds(dict(now[1][1]), now_arrays, dict(then[1][1]), then_arrays)
     else:
         for ours, theirs in zip(now, then, strict=True):
             assert_holds(ours, now_arrays, theirs, then_arrays)
@@ -93,6 +97,29 @@ def test_each_type_of_each_version_opens_whole(path):
     assert_holds(described, arrays, json.loads(saved["manifest"].tobytes()), saved)
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     np.testing.assert_allclose(answers(loaded), expected, rtol=1e-12)
+
+
+def test_the_schema_names_every_field_that_is_not_code():
+    for record in schema.RECORDS.values():
+        in_code = {field.name for field in dataclasses.fields(record.result_type)}
+        saved = set(map(record.attribute, record.fields))
+        assert saved == in_code - {"transform", "_r_model", "_witnesses"}
+
+
+def test_the_schema_is_that_of_this_versions_fixtures():
+    """If this fails, the format has changed: raise its version, and make new fixtures."""
+    folder, found = FIXTURES / f"saved_v{schema.FORMAT_VERSION}", set()
+    for path in folder.glob("*.npz"):
+        text = np.load(path)["manifest"].tobytes()
+        json.loads(text, object_hook=lambda fields: found.add(frozenset(fields)))
+    assert found == {frozenset(record.fields) for record in schema.RECORDS.values()}
+
+
+def test_a_warning_among_the_notes_of_version_1_is_still_one():
+    forest = prs.load(FIXTURES / "saved_v1" / "forest_with_a_warning.npz")
+    assert prs.analyze(forest, backend="python").warnings == (
+        "Left out 1 of 38 rows, whose target is missing.",
+    )
 
 
 def test_a_later_version_says_upgrade(tmp_path, monkeypatch):
@@ -130,7 +157,7 @@ def test_unknown_contents_under_a_sound_checksum_say_upgrade(tmp_path, ours, lat
 
 def test_a_migration_runs_only_on_the_versions_before_it(tmp_path, monkeypatch):
     prs.save(prs.load(VERSION_1), tmp_path / "today.npz")
-    monkeypatch.setitem(migrations.STEPS, ("Forest", 1), lambda old: old | {"source": "migrated"})
+    monkeypatch.setitem(migrations.STEPS, (1, "Forest"), lambda old: old | {"source": "migrated"})
     assert prs.load(VERSION_1).forest.source == "migrated"
     assert prs.load(tmp_path / "today.npz").forest.source == "randomForest"
 

@@ -7,13 +7,11 @@ from numpy.testing import assert_allclose
 from points import blobs, of_points
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import ttest_ind
-from sklearn.metrics import adjusted_rand_score, silhouette_samples
 from support import REFERENCE, forest_of, reference_csv, tree_of
 
 import pyrf_structure as prs
-from pyrf_structure.clustering.drivers import adjusted_rand_index
+from pyrf_structure.clustering.agreement import silhouettes
 from pyrf_structure.clustering.mds import classical_mds
-from pyrf_structure.clustering.silhouette import silhouettes
 
 
 @pytest.fixture(scope="module")
@@ -66,18 +64,11 @@ def test_bad_options_are_named(options, message):
         prs.cluster(of_points(range(4)), **options)
 
 
-def test_silhouettes_and_rand_index_match_scikit_learn():
-    rng = np.random.default_rng(0)
-    points, labels, others = (
-        rng.normal(size=(40, 3)),
-        [4, *rng.integers(3, size=39)],
-        rng.integers(4, size=40),
-    )
-    labels = np.array(labels)
-    assert_allclose(
-        silhouettes(squareform(pdist(points)), labels), silhouette_samples(points, labels)
-    )
-    assert adjusted_rand_index(labels, others) == pytest.approx(adjusted_rand_score(labels, others))
+def test_silhouettes_where_scikit_learn_has_none():
+    distances = squareform(pdist([[0], [1], [5]]))
+    assert silhouettes(distances, np.array([0, 0, 1])).tolist() == [0.8, 0.75, 0]
+    for labels in ([0, 0, 0], [0, 1, 2]):
+        assert silhouettes(distances, np.array(labels)).tolist() == [0, 0, 0]
 
 
 def test_drivers_tell_signal_from_noise():

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from points import blobs, of_points
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.metrics import adjusted_rand_score
 from support import ENGINES, forest_of, random_tree
 
 import pyrf_structure as prs
@@ -30,6 +31,21 @@ def test_auto_finds_the_groups_that_are_there(sizes):
     assert c.verdict.n_trees == min(len(truth), 500)
     assert min(c.verdict.stability) > 0.95
     assert ("no stable groups found" in str(c.verdict)) == (len(sizes) == 1)
+
+
+@pytest.mark.parametrize(("gap", "least", "most"), [(0, 0, 0), (1.5, 0, 0), (5.5, 9, 10)])
+def test_auto_on_groups_that_touch(gap, least, most):
+    """At 5.5 standard deviations the clouds' edges overlap; below 2 they make a single hump."""
+    n_found = 0
+    for seed in range(10):
+        truth = np.repeat([0, 1], [70, 30])
+        points = np.random.default_rng(seed).normal(size=(100, 5))
+        points[:, 0] += gap * truth
+        clustering = prs.cluster(of_points(points), "auto")
+        if clustering.n_clusters > 1:
+            assert adjusted_rand_score(truth, clustering.labels) >= 0.85
+            n_found += 1
+    assert least <= n_found <= most
 
 
 def test_auto_returns_the_partition_that_was_judged_whatever_the_linkage():

@@ -5,8 +5,7 @@ from itertools import combinations
 import naive
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import forest_of, forests, random_tree
 

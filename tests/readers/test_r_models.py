@@ -3,8 +3,7 @@ import lzma
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import FIXTURES, REFERENCE, assert_same_forest, reference_csv, run_r
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
 import pyrf_structure as prs
-from pyrf_structure.forest.forest import encode
+from pyrf_structure.forest.predicting import encode
 from pyrf_structure.representatives.pool import make_pool
 from pyrf_structure.representatives.probes import make_probes
 from pyrf_structure.representatives.refitting import refit_leaves

@@ -6,10 +6,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.tree import DecisionTreeRegressor
 from support import REFERENCE, assert_same_forest, reference_csv
 
 import pyrf_structure as prs
+from pyrf_structure.representatives.probes import split_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyrf_structure.DataWarning")
 
@@ -50,8 +52,20 @@ def test_a_refitted_forest_saves_and_gives_proper_shares(forest, tmp_path):
 def test_the_fewest_trees_for_a_fidelity(forest):
     loose, tight = (prs.select_trees(forest, X[TRAIN], fidelity=f) for f in (0.6, 0.98))
     assert len(loose) < len(tight) < len(forest)
-    assert loose.options["fidelity"] >= 0.6
-    assert tight.options["fidelity"] >= 0.98
+
+    def agreement(small, rows):
+        measure = accuracy_score if forest.classes else r2_score
+        return measure(forest.predict(rows), small.predict(rows))
+
+    rng = np.random.default_rng(0)
+    choosing, checking = (X[TRAIN][rows] for rows in split_rows(len(X[TRAIN]), rng))
+    assert tight.options["fidelity"] == pytest.approx(agreement(tight, checking))
+    assert tight.options["fidelity"] != pytest.approx(agreement(tight, choosing))
+    assert agreement(loose, checking) >= 0.6
+    assert agreement(tight, checking) >= 0.98
+    assert agreement(tight, X[TEST]) > agreement(loose, X[TEST])
+    just_enough = prs.select_trees(forest, X[TRAIN], fidelity=loose.options["fidelity"])
+    assert just_enough.tree_ids == loose.tree_ids
 
 
 @pytest.mark.parametrize(

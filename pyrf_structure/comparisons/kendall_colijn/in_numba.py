@@ -8,8 +8,12 @@ Two ideas keep memory linear in nodes and time proportional to the labels really
   of two nodes is the number of leading bits on which their words agree.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba import boolean
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Bools, Ints
@@ -25,6 +29,21 @@ Words = NDArray[np.uint64]
 _TURNS = 63
 _TOP_BIT = np.uint64(1 << _TURNS)
 _ONE = np.uint64(1)
+
+
+@intrinsic
+def _count_leading_zeros(typing_context: Any, word: Any) -> Any:
+    """The processor's own count, which numba has no public name for."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zero_is_undefined = context.get_constant(boolean, False)
+        return builder.ctlz(arguments[0], zero_is_undefined)
+
+    return word(word), generate
+
+
+# numba supplies the first argument itself.
+leading_zeros: Callable[[Any], int] = _count_leading_zeros  # type: ignore[assignment]
 
 
 def kendall_colijn(job: Job) -> tuple[Condensed, Condensed]:

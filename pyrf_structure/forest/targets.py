@@ -1,6 +1,5 @@
-"""How right a forest is, and how closely one forest follows another."""
+"""A user's targets, checked and encoded as a forest's decisions are."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure.errors import DataWarning, InputError, quoted
-from pyrf_structure.forest.aggregation import winning_classes
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest.doubts import target_doubts
 from pyrf_structure.forest.features import as_numbers, match_labels
 from pyrf_structure.forest.forest import Forest
@@ -43,7 +42,7 @@ def encode_target(forest: Forest, y: Any, n_rows: int, name: str = "y") -> NDArr
     else:
         target = _class_positions(column, forest.classes, name)
     for doubt in target_doubts(column, forest.classes, name):
-        warnings.warn(doubt, DataWarning, stacklevel=3)
+        warn(doubt)
     return target
 
 
@@ -65,31 +64,8 @@ def _class_positions(column: pd.Series, classes: Sequence[object], name: str) ->
     if is_unknown.all():
         raise InputError(f"{problem}; use the labels that it was fitted with.")
     if is_unknown.any():
-        warnings.warn(
+        warn(
             f"{problem}, so {is_unknown[positions].sum()} of {len(column)} rows count as wrong; "
-            "if the labels are coded differently, all scores are wrong until you recode them.",
-            DataWarning,
-            stacklevel=4,
+            "if the labels are coded differently, all scores are wrong until you recode them."
         )
     return codes[positions]
-
-
-def score_name(forest: Forest) -> str:
-    return "rmse" if forest.classes is None else "accuracy"
-
-
-def score_outputs(forest: Forest, outputs: Floats, target: NDArray[Any]) -> float:
-    """Accuracy, or root mean squared error, of outputs of shape (n_rows, n_outputs)."""
-    if forest.classes is None:
-        return float(np.sqrt(np.mean((outputs[:, 0] - target) ** 2)))
-    return float(np.mean(winning_classes(forest.aggregation, outputs) == target))
-
-
-def fidelity_of(forest: Forest, outputs: Floats, reference: Floats) -> float:
-    """The share of rows given the reference's class, or R squared against its values."""
-    if forest.classes is not None:
-        return score_outputs(forest, outputs, winning_classes(forest.aggregation, reference))
-    error, spread = np.mean((outputs - reference) ** 2), np.var(reference)
-    return (
-        float(1 - error / spread) if np.ptp(reference) else float(np.allclose(outputs, reference))
-    )

@@ -1,0 +1,71 @@
+"""Other ways to look at a finished analysis: at another K, or by one comparison alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.analysis.results import Analysis
+from pyrf_structure.clustering.cluster import find_center
+from pyrf_structure.clustering.groups import members_of
+from pyrf_structure.clustering.linkage import cut
+from pyrf_structure.clustering.mds import classical_mds, share_shown
+from pyrf_structure.comparisons.dissimilarities import COMBINED
+
+
+class Cut(NamedTuple):
+    labels: Ints
+    centers: Ints
+
+
+class Map(NamedTuple):
+    """Some trees under one comparison: their condensed distances, and their places."""
+
+    distances: Floats
+    points: Floats
+    share_shown: float
+
+
+def cuts_up_to(analysis: Analysis, most_clusters: int) -> dict[int, Cut]:
+    """The dendrogram cut at each K. The one that was asked for is as it was computed."""
+    clustering = analysis.clustering
+    # From one K to the next only one cluster changes, so the others' centres are kept.
+    keys = [members.tobytes() for members in members_of(clustering.labels)]
+    center_of = dict(zip(keys, clustering.centers, strict=True))
+
+    def center(members: Ints) -> int:
+        key = members.tobytes()
+        if key not in center_of:
+            center_of[key] = find_center(analysis.dissimilarities, members)[0]
+        return center_of[key]
+
+    cuts = {}
+    for k in range(1, min(most_clusters, len(clustering.labels)) + 1):
+        labels = cut(clustering.merges, k)
+        cuts[k] = Cut(labels, np.array([center(members) for members in members_of(labels)]))
+    return cuts | {clustering.n_clusters: Cut(clustering.labels, clustering.centers)}
+
+
+def map_of(analysis: Analysis, comparison: str, trees: Ints) -> Map:
+    matrix = analysis.dissimilarities.matrix(comparison, trees)
+    distances = squareform(matrix, checks=False)
+    if comparison == COMBINED:
+        return Map(distances, analysis.clustering.coordinates[trees], analysis.clustering.map_share)
+    points = classical_mds(matrix)
+    return Map(distances, points, share_shown(distances, points))
+
+
+def merges_among(analysis: Analysis, trees: Ints) -> list[tuple[int, int, float]]:
+    """The dendrogram of some trees, which are numbered by their place in ``trees``."""
+    n_trees = len(analysis.forest)
+    number_of = {int(tree): place for place, tree in enumerate(trees)}
+    kept: list[tuple[int, int, float]] = []
+    for node, (first, second, height, _) in enumerate(analysis.clustering.merges, n_trees):
+        sides = [number_of[side] for side in (int(first), int(second)) if side in number_of]
+        if len(sides) == 2:
+            number_of[node] = len(trees) + len(kept)
+            kept.append((sides[0], sides[1], height))
+        elif sides:
+            number_of[node] = sides[0]
+    return kept

@@ -1,0 +1,241 @@
+"""What a forest's leaves mean, how its trees add up, and how right the result is.
+
+Code that needs any of this asks ``forest.output``, and need not know the task. Three forms occur:
+
+- *leaf values*, as a tree stores them: values, class proportions, or margins before a link
+- *outputs*, of shape (n_rows, n_outputs): class proportions, or the one value
+- *decisions*, one a row: a class's position, or the value. Encoded targets have this form too.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest.aggregation import Aggregation
+from pyrf_structure.forest.traversal import find_leaves, leaf_values
+from pyrf_structure.forest.tree import Tree
+
+ClassLabel = str | int | float | bool
+Decisions = NDArray[Any]
+Scale = Literal["values", "class proportions", "margins"]
+
+_LEAST_ROW_WEIGHT = 0.03
+
+
+@dataclass(frozen=True)
+class Output(ABC):
+    """``n_leaf_values`` is the width of ``Tree.value``; one margin may stand for two classes."""
+
+    aggregation: Aggregation
+    n_leaf_values: int
+
+    scale: ClassVar[Scale]
+    score_name: ClassVar[str]  # of a column
+    score_in_words: ClassVar[str]
+    fidelity_in_words: ClassVar[str]
+
+    @property
+    def is_summed(self) -> bool:
+        return self.aggregation.kind == "sum"
+
+    @property
+    def tree_scale(self) -> Scale:
+        """The scale of ``at_nodes`` and ``of_each_tree``. A tree that is summed is no model."""
+        return "margins" if self.is_summed else self.scale
+
+    @property
+    def score_title(self) -> str:
+        return self.score_in_words[0].upper() + self.score_in_words[1:]
+
+    def require_averaging(self, work: str) -> None:
+        if self.is_summed:
+            raise InputError(
+                f"{work} means nothing for a boosted model, whose trees each fit the errors of "
+                "those before, nor where each tree scores one class; compare the trees' structure "
+                "instead."
+            )
+
+    def at_nodes(self, tree: Tree) -> Floats:
+        """One tree's output at each node, on ``tree_scale``. That of a split means nothing."""
+        if self.is_summed or self.aggregation.link == "identity":
+            return tree.value
+        return self.of_total(tree.value, n_trees=1)
+
+    def of_each_tree(self, trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
+        """Each tree's outputs for encoded rows, on ``tree_scale``."""
+        for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True):
+            yield self.at_nodes(tree).take(leaves, axis=0)
+
+    def of_trees(self, trees: Sequence[Tree], rows: Floats) -> Floats:
+        """The outputs of the trees together for encoded rows, on ``scale``."""
+        total = np.zeros((len(rows), self.n_leaf_values))
+        for values in leaf_values(trees, rows):
+            total += values
+        return self.of_total(total, len(trees))
+
+    def of_total(self, total: Floats, n_trees: int) -> Floats:
+        """The outputs, on ``scale``, from leaf values that are summed over some trees."""
+        return self.aggregation.finish(total, n_trees)
+
+    def leaf_predictions(self, tree: Tree) -> NDArray[Any]:
+        """What one tree says at each node: a label, a value or a margin."""
+        if self.is_summed:
+            return tree.value.sum(axis=1)  # it fills one column, and leaves the others 0
+        return self.predictions(self.leaf_decisions(tree))
+
+    def score_outputs(self, outputs: Floats, target: Decisions) -> float:
+        return self.score(self.decisions(outputs), target)
+
+    def score_sharing_ties(self, outputs: Floats, target: Decisions) -> float:
+        """The score in which a tied vote earns what drawing lots would on average."""
+        return self.score_outputs(outputs, target)
+
+    def row_weights(self, mean_leaf_values: Floats) -> Floats:
+        """How much each row matters to a model that imitates the forest."""
+        return np.ones(len(mean_leaf_values))
+
+    def as_leaf_values(self, fitted: Floats) -> Floats:
+        """Leaf values from a numerical fit, made to obey what leaf values must."""
+        return fitted
+
+    @abstractmethod
+    def leaf_decisions(self, tree: Tree) -> Decisions:
+        """One averaged tree's decision at each node. Cutoffs apply to the forest, not to a tree."""
+
+    @abstractmethod
+    def decisions(self, outputs: Floats) -> Decisions:
+        """The model's decisions, after its cutoffs."""
+
+    @abstractmethod
+    def outputs_for(self, decisions: Decisions) -> Floats:
+        """The outputs of a model that is sure of these decisions."""
+
+    @abstractmethod
+    def predictions(self, decisions: Decisions) -> NDArray[Any]:
+        """The decisions in the user's terms: labels or values."""
+
+    @abstractmethod
+    def losses(self, decisions: Decisions, target: Decisions) -> Floats:
+        """One a row: the squared error, or 1 for a wrong class."""
+
+    @abstractmethod
+    def score(self, decisions: Decisions, target: Decisions) -> float:
+        """The root mean squared error, or the accuracy."""
+
+    @abstractmethod
+    def fidelity(self, decisions: Decisions, reference: Decisions) -> float:
+        """How closely one model follows another: R squared, or the share of equal classes."""
+
+    @abstractmethod
+    def center_and_spread(self, outputs: Floats) -> tuple[float, float]:
+        """What to subtract and to divide by, for outputs of about the size of 1."""
+
+
+@dataclass(frozen=True)
+class ValueOutput(Output):
+    scale = "values"
+    score_name = "rmse"
+    score_in_words = "RMSE"
+    fidelity_in_words = "R² against the forest's values"
+
+    def leaf_decisions(self, tree: Tree) -> Decisions:
+        return self.at_nodes(tree)[:, 0]
+
+    def decisions(self, outputs: Floats) -> Decisions:
+        return outputs[..., 0]
+
+    def outputs_for(self, decisions: Decisions) -> Floats:
+        return decisions[:, None]
+
+    def predictions(self, decisions: Decisions) -> NDArray[Any]:
+        return decisions
+
+    def losses(self, decisions: Decisions, target: Decisions) -> Floats:
+        return (decisions - target) ** 2
+
+    def score(self, decisions: Decisions, target: Decisions) -> float:
+        return float(np.sqrt(self.losses(decisions, target).mean()))
+
+    def fidelity(self, decisions: Decisions, reference: Decisions) -> float:
+        if not np.ptp(reference):
+            return float(np.allclose(decisions, reference))
+        return float(1 - self.losses(decisions, reference).mean() / np.var(reference))
+
+    def center_and_spread(self, outputs: Floats) -> tuple[float, float]:
+        return outputs.mean(), outputs.std() or 1.0
+
+
+@dataclass(frozen=True)
+class ClassOutput(Output):
+    classes: tuple[ClassLabel, ...]
+
+    scale = "class proportions"
+    score_name = "accuracy"
+    score_in_words = "accuracy"
+    fidelity_in_words = "the share of rows given the forest's class"
+
+    def leaf_decisions(self, tree: Tree) -> Decisions:
+        return self.at_nodes(tree).argmax(axis=1)
+
+    def score_sharing_ties(self, outputs: Floats, target: Decisions) -> float:
+        is_top = outputs == outputs.max(axis=1, keepdims=True)
+        is_right = is_top[np.arange(len(target)), target] & (target >= 0)
+        return float(np.mean(is_right / is_top.sum(axis=1)))
+
+    def row_weights(self, mean_leaf_values: Floats) -> Floats:
+        """Close votes count most."""
+        if self.n_leaf_values == 1:
+            return super().row_weights(mean_leaf_values)
+        runner_up, winner = np.sort(mean_leaf_values, axis=1)[:, -2:].T
+        return (1 - winner + runner_up) ** 2 + _LEAST_ROW_WEIGHT
+
+    def as_leaf_values(self, fitted: Floats) -> Floats:
+        """Proportions add up to 1."""
+        if self.n_leaf_values == 1:
+            return fitted
+        shortfall = 1 - fitted.sum(axis=1, keepdims=True)
+        return fitted + shortfall / self.n_leaf_values
+
+    def decisions(self, outputs: Floats) -> Decisions:
+        """A tie goes to the first class."""
+        if self.aggregation.threshold is not None:
+            return (outputs[..., 0] < self.aggregation.threshold).astype(np.intp)
+        return (outputs / np.asarray(self.aggregation.cutoff or 1.0)).argmax(axis=-1)
+
+    def outputs_for(self, decisions: Decisions) -> Floats:
+        return np.eye(len(self.classes))[decisions]
+
+    def predictions(self, decisions: Decisions) -> NDArray[Any]:
+        has_text = any(isinstance(label, str) for label in self.classes)
+        return np.array(self.classes, dtype=object if has_text else None)[decisions]
+
+    def losses(self, decisions: Decisions, target: Decisions) -> Floats:
+        return (decisions != target).astype(np.float64)
+
+    def score(self, decisions: Decisions, target: Decisions) -> float:
+        return float(np.mean(decisions == target))
+
+    def fidelity(self, decisions: Decisions, reference: Decisions) -> float:
+        return self.score(decisions, reference)
+
+    def center_and_spread(self, outputs: Floats) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+def make_output(
+    aggregation: Aggregation, classes: tuple[ClassLabel, ...] | None, n_leaf_values: int
+) -> Output:
+    if classes is None:
+        return ValueOutput(aggregation, n_leaf_values)
+    return ClassOutput(aggregation, n_leaf_values, classes)
+
+
+def score_name_of(task: str) -> str:
+    """For work that has no forest yet."""
+    return ValueOutput.score_name if task == "regression" else ClassOutput.score_name

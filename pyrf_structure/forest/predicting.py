@@ -1,0 +1,48 @@
+"""From a user's table to a forest's answers."""
+
+from typing import Any
+
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.forest.codes import check_codes
+from pyrf_structure.forest.ensemble import Ensemble
+from pyrf_structure.forest.output import Decisions
+from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.rows import encode_rows
+from pyrf_structure.forest.terms import add_terms
+
+
+def encode(forest: Ensemble, X: Any) -> Floats:
+    """A user's table as the numbers that the trees split on: shape (n_rows, n_features)."""
+    if forest.transform is not None:
+        X = forest.transform(X)
+    elif forest.needs_transform:
+        steps = f" ({quoted(forest.transform_steps)})" if forest.transform_steps else ""
+        raise InputError(
+            f"These trees split on the output of preprocessing steps{steps} that the forest does "
+            "not hold; call forest.with_transform(function) first, as with pipeline[:-1].transform."
+        )
+    by_name = forest.has_feature_names and not forest.needs_transform
+    if by_name:
+        X = add_terms(forest.feature_names, forest.terms, X)
+    rows = encode_rows(
+        forest.features,
+        X,
+        by_name=by_name,
+        has_names=forest.has_feature_names,
+        source=forest.source,
+    )
+    check_codes(forest.features, forest.maybe_codes, X, rows)
+    return at_precision(rows, forest.precision)
+
+
+def forest_outputs(forest: Ensemble, rows: Floats) -> Floats:
+    """Class proportions or the one value for encoded rows: shape (n_rows, n_outputs)."""
+    if forest.tree_ids is not None:
+        forest.output.require_averaging("Predicting from a subset of trees")
+    return forest.output.of_trees(forest.trees, rows)
+
+
+def forest_decisions(forest: Ensemble, rows: Floats) -> Decisions:
+    """Class positions or values for encoded rows."""
+    return forest.output.decisions(forest_outputs(forest, rows))

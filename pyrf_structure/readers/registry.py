@@ -1,0 +1,63 @@
+"""Which reader takes which model or file.
+
+A reader is a function of the model or its path, and of the user's ``Hints``, that returns a
+``Forest``. Each is named as ``module.function`` within ``readers``, and imported on first use, so
+that opening R's file does not load scikit-learn.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from pyrf_structure.forest import Forest
+from pyrf_structure.readers.hints import Hints
+
+Reader = Callable[[Any, Hints], Forest]
+
+# By the library of a live model's class or of one of its bases, or by "library.ClassName".
+# The first that fits is taken. XGBoost's and LightGBM's classes derive from scikit-learn's.
+BY_CLASS = {
+    "xgboost": "xgboost.read_model",
+    "lightgbm": "lightgbm.read_model",
+    "sklearn": "scikit_learn.read_model",
+}
+
+# These files hold a live model, which then goes by its class.
+PICKLE, SKOPS = "pickle", "skops"
+
+BY_SUFFIX = {
+    ".rds": "r_models.read_file",
+    ".rdata": "r_models.read_file",
+    ".rda": "r_models.read_file",
+    ".skops": SKOPS,
+    ".json": "xgboost.read_json",
+    ".ubj": "xgboost.read_binary_json",
+    ".txt": "lightgbm.read_file",
+    ".csv": "gettree.read_file",
+    ".pkl": PICKLE,
+    ".pickle": PICKLE,
+    ".joblib": PICKLE,
+    ".sav": PICKLE,
+}
+
+
+def load_reader(name: str) -> Reader:
+    module, function = name.rsplit(".", 1)
+    return getattr(import_module(f"{__package__}.{module}"), function)
+
+
+def reader_name_for(model: Any) -> str | None:
+    if isinstance(model, list | tuple):  # of decision trees
+        return BY_CLASS["sklearn"]
+    keys = set()
+    for kind in type(model).__mro__:
+        keys |= {library_of(kind), f"{library_of(kind)}.{kind.__name__}"}
+    return next((name for key, name in BY_CLASS.items() if key in keys), None)
+
+
+def library_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def known_libraries() -> set[str]:
+    return {key.partition(".")[0] for key in BY_CLASS}

@@ -1,0 +1,145 @@
+"""The saved format, written down: which records a file may hold, and the fields of each.
+
+The names in quotes are the format's. When code is renamed they stay, and ``held_in`` says where a
+field now lives. Changing one needs a new ``FORMAT_VERSION`` and a step in ``migrations``; adding
+one needs a new version and a default.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pyrf_structure.analysis import Analysis, Evaluation
+from pyrf_structure.clustering import Clustering, Verdict
+from pyrf_structure.comparisons import Dissimilarities
+from pyrf_structure.comparisons.condensed import Condensed
+from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest
+
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Record:
+    """A type, its saved fields, and the attribute of each field that is named otherwise."""
+
+    result_type: type
+    fields: tuple[str, ...]
+    held_in: Mapping[str, str] = field(default_factory=dict)
+
+    def attribute(self, name: str) -> str:
+        return self.held_in.get(name, name)
+
+
+RECORDS = {
+    "Aggregation": Record(
+        Aggregation,
+        ("kind", "link", "intercept", "slope", "cutoff", "bounds", "threshold", "unread"),
+    ),
+    "Analysis": Record(
+        Analysis,
+        (
+            "forest",
+            "dissimilarities",
+            "clustering",
+            "verdict",
+            "prediction_verdict",
+            "drivers",
+            "profiles",
+            "duplicates",
+            "evaluation",
+            "findings",
+            "warnings",
+            "provenance",
+        ),
+    ),
+    "Clustering": Record(
+        Clustering,
+        (
+            "labels",
+            "centers",
+            "medoids",
+            "linkage",
+            "on",
+            "merges",
+            "coordinates",
+            "cluster_coordinates",
+            "map_share",
+            "verdict",
+        ),
+    ),
+    "Condensed": Record(Condensed, ("values", "is_squared", "spacing", "on_disputed_rows")),
+    "Dissimilarities": Record(
+        Dissimilarities,
+        ("n_trees", "backend", "normalize", "weights", "parts", "roots"),
+        held_in={"parts": "_parts", "roots": "_roots"},
+    ),
+    "Evaluation": Record(
+        Evaluation,
+        (
+            "is_held_out",
+            "n_rows",
+            "representatives",
+            "selected",
+            "refitted",
+            "summary_tree",
+            "rules",
+            "tree_scores",
+            "score_by_size",
+        ),
+    ),
+    "Feature": Record(
+        Feature,
+        (
+            "name",
+            "levels",
+            "is_date",
+            "fill",
+            "allows_missing",
+            "unseen_code",
+            "zero_is_missing",
+            "missing_marker",
+            "unplaced_levels",
+            "position",
+        ),
+    ),
+    "FitSummary": Record(
+        FitSummary, ("oob_error", "impurity_importance", "permutation_importance")
+    ),
+    "Forest": Record(
+        Forest,
+        (
+            "trees",
+            "features",
+            "classes",
+            "aggregation",
+            "precision",
+            "has_feature_names",
+            "target_name",
+            "source",
+            "tree_ids",
+            "fit_summary",
+            "notes",
+            "options",
+            "needs_transform",
+            "transform_steps",
+            "terms",
+            "maybe_codes",
+            "in_bag",
+        ),
+        held_in={"in_bag": "_bags"},
+    ),
+    "Verdict": Record(
+        Verdict, ("n_clusters", "scores", "stability", "n_trees", "labels", "outliers")
+    ),
+}
+
+# The arrays of "trees" that have one entry a node, with all trees laid end to end.
+NODE_ARRAYS = ("left", "right", "feature", "threshold", "value", "missing_left", "category_row")
+# "node_counts" is laid out likewise, but only for the trees that "has_counts" marks.
+TREE_ARRAYS = (
+    *NODE_ARRAYS,
+    "n_nodes",
+    "category_shapes",
+    "left_categories",
+    "has_counts",
+    "node_counts",
+)

@@ -1,0 +1,112 @@
+import copy
+import dataclasses
+import json
+import pickle
+import sys
+import threading
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.ensemble import RandomForestRegressor
+
+import pyrf_structure as prs
+from pyrf_structure._support.cautions import Caution
+from pyrf_structure.cli import main
+
+X = np.random.default_rng(0).normal(size=(80, 3))
+Y = X[:, 0]
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    forest = prs.fit_forest(X, Y, engine="sklearn", n_trees=12)
+    return prs.analyze(forest.subset([0, *range(12)]), X, Y, backend="python")
+
+
+def assert_read_only(value):
+    if isinstance(value, prs.Tree):
+        for array in vars(value).values():
+            assert_read_only(array)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            with pytest.raises(AttributeError):
+                setattr(value, field.name, None)
+            part = getattr(value, field.name)
+            if isinstance(part, pd.DataFrame):
+                part["scribble"] = 1
+                assert "scribble" not in getattr(value, field.name)
+            assert_read_only(part)
+    elif isinstance(value, np.ndarray):
+        assert not value.flags.writeable
+    elif isinstance(value, Mapping | list | tuple):
+        with pytest.raises(TypeError):
+            value[0] = None
+        for item in value.values() if isinstance(value, Mapping) else value:
+            assert_read_only(item)
+
+
+def test_a_result_is_read_only_throughout_and_so_are_its_copies(analysis, tmp_path):
+    prs.save(analysis, tmp_path / "analysis.npz")
+    assert_read_only(analysis)
+    assert_read_only(prs.load(tmp_path / "analysis.npz"))
+    assert_read_only(pickle.loads(pickle.dumps(analysis)))
+    assert_read_only(copy.deepcopy(analysis))
+
+
+def test_its_parts_still_serve_as_dictionaries_and_lists(analysis):
+    assert analysis.duplicates == [[0, 1]]
+    assert json.loads(json.dumps(analysis.provenance))["seed"] == 0
+    weights = analysis.dissimilarities.weights.copy()
+    weights["max_depth"] = 2
+    assert analysis.dissimilarities.recombine(weights=weights).weights["max_depth"] == 2
+
+
+def test_analyze_takes_the_split_tolerance(analysis, tmp_path):
+    forest, options = analysis.forest, {"comparisons": "split_points", "split_tolerance": 0.01}
+    by_analyze = prs.analyze(forest, **options)
+    expected = prs.compare(forest, **options).matrix()
+    assert_array_equal(by_analyze.dissimilarities.matrix(), expected)
+    assert not np.array_equal(expected, prs.compare(forest, "split_points", X).matrix())
+    assert by_analyze.provenance["options"]["split_tolerance"]["x2"] == 0.01
+
+    prs.save(forest, tmp_path / "forest.npz")
+    flags = ["--comparisons", "split_points", "--split-tolerance", "0.01", "--out", str(tmp_path)]
+    assert main(["analyze", "--model", str(tmp_path / "forest.npz"), *flags]) == 0
+    assert_array_equal(prs.load(tmp_path / "analysis.npz").dissimilarities.matrix(), expected)
+
+
+def test_a_caution_is_text_that_keeps_its_kind(tmp_path):
+    with pytest.warns(prs.DataWarning, match="Left out 1 of 80") as raised:
+        forest = prs.fit_forest(X, np.append(Y[1:], np.nan), engine="sklearn", n_trees=3)
+    assert raised[0].filename == __file__
+    forest = dataclasses.replace(forest, notes=(*forest.notes, "Warning: is only a word here."))
+    prs.save(forest, tmp_path / "forest.npz")
+    for one in (forest, prs.load(tmp_path / "forest.npz"), pickle.loads(pickle.dumps(forest))):
+        assert one.notes[0] == "Warning: Left out 1 of 80 rows, whose target is missing."
+        assert [isinstance(note, Caution) for note in one.notes] == [True, False]
+
+
+@pytest.mark.filterwarnings("ignore::pyrf_structure.DataWarning")
+def test_analyses_in_threads_keep_their_warnings_apart():
+    together = threading.Barrier(2, timeout=60)
+
+    def in_step(rows):
+        together.wait()
+        return rows
+
+    model = RandomForestRegressor(4, random_state=0).fit(X, Y)
+    forest = prs.read_forest(model).with_transform(in_step)
+    targets = [np.append(Y[n_missing:], [np.nan] * n_missing) for n_missing in (1, 2)]
+    prs.analyze(model, X, Y, backend="python")  # libraries add filters as they load
+    filters, stdout = list(warnings.filters), sys.stdout
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda y: prs.analyze(forest, X, y, backend="python"), targets))
+    assert [result.warnings for result in results] == [
+        (f"Left out {n_missing} of 80 rows, whose target is missing.",) for n_missing in (1, 2)
+    ]
+    assert (warnings.filters, sys.stdout) == (filters, stdout)
