@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import adjusted_rand_score
 
 import pyrf_structure as prs
@@ -34,9 +35,12 @@ N_NOISE_FORESTS = {
     (10_000, 100): 8,
     (10_000, 500): 8,
 }
-PLANTED_SIZES = ((20, 10), (60, 30, 10), (180, 20), (80, 40, 20, 10), (350, 120, 30))
+# Noise on which trees have few shapes to take, at 300 rows and 100 trees.
+NARROW_NOISE = ("3 or 4 binary columns", "stumps", "a class of 4 rows")
+N_NARROW_FORESTS = 48
+PLANTED_SIZES = ((20, 10), (54, 6), (60, 30, 10), (180, 20), (80, 40, 20, 10), (350, 120, 30))
 PLANTED_ROWS = (150, 500, 3_000)
-N_PLANTED_FORESTS = 120
+N_PLANTED_FORESTS = 144
 MOST_COMPARED_ROWS = 3_000
 MOST_LEAF_PAIRS_FOR_RULES = 1e9
 FIVE = "the thesis's five"
@@ -68,14 +72,35 @@ def noise_trial(seed: int, n_rows: int, n_trees: int, target: str, engine: str) 
     warnings.simplefilter("ignore", prs.DataWarning)
     X, y = noise_table(np.random.default_rng(seed), n_rows, target)
     forest = prs.fit_forest(X, y, engine=engine, n_trees=n_trees, seed=seed)
+    setting = {"kind": "noise", "rows": n_rows, "trees": n_trees, "target": target}
+    return judged(forest, X, setting | {"engine": engine, "seed": seed})
+
+
+def narrow_trial(seed: int, kind: str, engine: str) -> list[Trial]:
+    warnings.simplefilter("ignore", prs.DataWarning)
+    rng = np.random.default_rng(seed)
+    X, y = noise_table(rng, 300, rng.choice(["two equal classes", "normal values"]))
+    if kind == "3 or 4 binary columns":
+        X = rng.integers(2, size=(300, rng.choice([3, 4])))
+    elif kind == "a class of 4 rows":
+        y = np.arange(300) < 4
+    if kind == "stumps":  # which fit_forest does not grow
+        grower = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
+        engine, model = "sklearn", grower(100, max_depth=1, max_features="sqrt", random_state=seed)
+        forest = prs.read_forest(model.fit(X, y))
+    else:
+        forest = prs.fit_forest(X, y, engine=engine, n_trees=100, seed=seed)
+    return judged(forest, X, {"kind": "narrow", "target": kind, "engine": engine, "seed": seed})
+
+
+def judged(forest: prs.Forest, X: np.ndarray, setting: Trial) -> list[Trial]:
     names = list(prs.COMPARISONS)
     leaf_pairs = sum(tree.n_leaves for tree in forest.trees) ** 2 / 2
     if forest.classes is None or leaf_pairs > MOST_LEAF_PAIRS_FOR_RULES:
         names.remove("rules")
-    setting = {"kind": "noise", "rows": n_rows, "trees": n_trees, "target": target}
     return [
         setting
-        | {"engine": engine, "seed": seed, "by": name}
+        | {"by": name}
         | {"has_groups": verdict.n_clusters > 1, "has_outliers": bool(verdict.outliers)}
         for name, verdict in verdicts(forest, X, names)
     ]
@@ -108,15 +133,20 @@ def plan(share: float) -> Iterator[tuple[Any, ...]]:
     settings = product(PLANTED_ROWS, PLANTED_SIZES, ("classes", "values"), ENGINES)
     for setting in islice(cycle(settings), round(share * N_PLANTED_FORESTS)):
         yield planted_trial, *setting
+    for setting in islice(cycle(product(NARROW_NOISE, ENGINES)), round(share * N_NARROW_FORESTS)):
+        yield narrow_trial, *setting
     for size, n_forests in N_NOISE_FORESTS.items():
         for setting in islice(cycle(product(NOISE_TARGETS, ENGINES)), round(share * n_forests)):
             yield noise_trial, *size, *setting
 
 
 def summarize(trials: pd.DataFrame) -> None:
-    noise, planted = (trials[trials["kind"] == kind] for kind in ("noise", "planted"))
+    noise, narrow, planted = (
+        trials[trials["kind"] == kind] for kind in ("noise", "narrow", "planted")
+    )
     for title, table, outcome, splits in (
         ("Noise with groups claimed", noise, "has_groups", ["by", ["rows", "trees"], "target"]),
+        ("Narrow noise with groups claimed", narrow, "has_groups", [["target", "by"]]),
         ("Noise with outliers named", noise, "has_outliers", ["by"]),
         ("Planted groups recovered", planted, "is_recovered", [["by", "trees"], ["by", "rows"]]),
     ):

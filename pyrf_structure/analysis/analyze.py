@@ -15,7 +15,7 @@ from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
 from pyrf_structure.analysis.cases import Cases, read_cases
 from pyrf_structure.analysis.evaluation import evaluate
-from pyrf_structure.analysis.model_check import check_model, describe_checks
+from pyrf_structure.analysis.model_check import check_model, describe_checks, describe_no_check
 from pyrf_structure.analysis.provenance import versions
 from pyrf_structure.analysis.results import Analysis
 from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
@@ -102,9 +102,9 @@ def analyze(
         raise InputError("X_test was given without X; trees are chosen on the training rows.")
     with collecting() as about_rows:
         given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test, "_test")
+        model_checks = check_model(forest, X, y, seed)
     for caution in about_rows:
         warn(caution.message)
-    model_checks = check_model(forest, X, y, seed)
     job = Job(forest, given.rows if given else None, n_threads, tolerances)
     distances = run_job(job, comparisons, backend=backend, normalize=normalize, weights=weights)
     del job  # its working arrays are as large as the forest
@@ -127,7 +127,7 @@ def analyze(
         "labels": findings.on_labels(distances),
         "duplicates": findings.on_duplicates(duplicates),
         "r": findings.on_r(distances, check, backend),
-        "model": describe_checks(model_checks),
+        "model": describe_checks(model_checks) or describe_no_check(forest),
     }
     cautions = dict.fromkeys([*cautions_in(forest.notes), *about_rows])
     return Analysis(

@@ -39,11 +39,10 @@ def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None
         return Cases(rows, None)
     known = as_column(y, len(rows)).dropna()
     if forest.task == "regression" and f"({known.name}" in (forest.target_name or ""):
-        message = f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong."
-        warn(message)
+        warn(f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong.")
     if known.empty:
         raise InputError("The target is missing in every row; leave it out.")
     if n_without := len(rows) - len(known):
-        message = f"Left out {n_without} of {len(rows)} rows, whose target is missing."
-        warn(message)
+        kind = "test rows" if suffix else "rows"
+        warn(f"Left out {n_without} of {len(rows)} {kind}, whose target is missing.")
     return Cases(rows[known.index], encode_target(forest, known, len(known), f"y{suffix}"))

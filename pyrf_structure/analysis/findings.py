@@ -9,6 +9,7 @@ from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.cross_checking import Step
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import describe_number
+from pyrf_structure.r import session, treespace
 
 _SHARE_WORTH_MENTIONING = 0.01
 # By the scale of the output: how to write a fidelity, and the claim that it goes into.
@@ -113,10 +114,11 @@ def on_r(dissimilarities: Dissimilarities, check: Step | None, asked: str) -> st
     if "kendall_colijn" not in dissimilarities.names:
         return None
     if check is None:
-        reason = (
-            "R with treespace is not installed" if asked == "auto" else f"{asked} was asked for"
-        )
-        return f"R did not confirm the numbers: {reason}."
+        if asked != "auto":
+            return f"R did not confirm the numbers: {asked} was asked for."
+        if session.lacks_room(*treespace.PACKAGES):
+            return "R did not confirm the numbers: too little memory is left to load treespace."
+        return "R did not confirm the numbers: R with treespace is not installed."
     if check.status == "skipped":
         return f"R did not confirm the numbers: {check.checked}."
     if check.status != "ok":

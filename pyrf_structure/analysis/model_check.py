@@ -31,6 +31,16 @@ def describe_checks(checks: Sequence[ModelCheck]) -> str | None:
     return " ".join(map(_describe, checks)) or None
 
 
+def describe_no_check(forest: Forest) -> str | None:
+    """None for a forest from ``fit_forest``, whose rows and trees we handled ourselves."""
+    if "engine" in forest.options:
+        return None
+    return (
+        "The predictions were not checked against the model's own: the live model is not at "
+        "hand, and none that it made are kept."
+    )
+
+
 def _describe(check: ModelCheck) -> str:
     if not check.n_rows:
         reason = f": {check.remark}" if check.remark else ""

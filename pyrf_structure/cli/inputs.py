@@ -84,10 +84,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_rows(
-    path: Path, target: str | None, args: argparse.Namespace, *, is_test: bool = False
+    path: Path,
+    target: str | None,
+    args: argparse.Namespace,
+    *,
+    is_test: bool = False,
+    model: "Forest | None" = None,
 ) -> tuple[Any, Any]:
     from pyrf_structure.tables import read_table
 
+    categorical = {*args.categorical, *_mixed_categories(model)}
     table = read_table(
         path,
         separator="\t" if args.separator in ("tab", r"\t") else args.separator,
@@ -98,10 +104,12 @@ def read_rows(
         header=args.header,
         sheet=args.sheet,
         missing=args.missing,
-        categorical=args.categorical,
+        categorical=categorical.__contains__,
         # Test rows need not have the columns that are left out.
         drop=args.drop.__contains__ if is_test else args.drop,
     )
+    if args.categorical:
+        check_columns("categorical", args.categorical, [*table.columns, *args.drop])
     print(f"Read {len(table):,} rows and {table.shape[1]:,} columns from {path}.")
     for note in table.attrs["notes"]:
         print(f"  {note}")
@@ -112,16 +120,28 @@ def read_rows(
     return table.drop(columns=target), table[target]
 
 
-def load(args: argparse.Namespace) -> Inputs:
+def _mixed_categories(model: "Forest | None") -> list[str]:
+    """Categories such as 4, 6 and "rotary", which a table alone shows as numbers with a slip."""
+    import pandas as pd
 
+    names = []
+    for feature in () if model is None else model.features:
+        is_number = pd.notna(pd.to_numeric(list(feature.levels or ()), errors="coerce"))
+        if is_number.any() and not is_number.all():
+            names.append(feature.name)
+    return names
+
+
+def load(args: argparse.Namespace) -> Inputs:
     _check_combination(args)
-    X, y = read_rows(args.table, args.target, args) if args.table else (None, None)
+    model = _read_model(args) if args.model else None
+    X, y = read_rows(args.table, args.target, args, model=model) if args.table else (None, None)
     X_test = y_test = None
     if getattr(args, "test", None):
-        X_test, y_test = _read_test_rows(args)
+        X_test, y_test = _read_test_rows(args, model)
     elif getattr(args, "holdout", None) is not None:
         X, y, X_test, y_test = _hold_out(X, y, args)
-    forest = _read_model(args) if args.model else _fit(X, y, args)
+    forest = _fit(X, y, args) if model is None else model
     print(f"{'Read' if args.model else 'Grew'} {forest!r}.")
     for note in plain_notes(forest.notes):
         print(f"  {note}")
@@ -154,9 +174,9 @@ def _check_combination(args: argparse.Namespace) -> None:
             )
 
 
-def _read_test_rows(args: argparse.Namespace) -> tuple[Any, Any]:
+def _read_test_rows(args: argparse.Namespace, model: "Forest | None") -> tuple[Any, Any]:
     try:
-        return read_rows(args.test, args.target, args, is_test=True)
+        return read_rows(args.test, args.target, args, is_test=True, model=model)
     except InputError as error:
         raise InputError(f"In {args.test}: {error}") from error
 

@@ -9,6 +9,7 @@ from scipy.special import bdtr
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.clustering.groups import members_of
+from pyrf_structure.comparisons.roots import Roots
 
 NO_GAP = "no gap lies between them"
 ONE_STEP = "they are only one step apart"
@@ -20,6 +21,7 @@ _NARROW_GAP_LEVEL = 0.001
 _MOST_IN_A_GAP = 1 / 3
 _LEAST_STEPS = 1.5
 _LEAST_COMMON_ROOTS = 0.1
+_LEAVES_OF_A_STUMP = 2
 _LEAST_EXCESS_SHARE = 0.25
 _MOST_FROM_FEW_ROWS = 0.5
 
@@ -31,11 +33,12 @@ class Scale:
     distances: Floats
     step: float
     follows_root: bool = False
+    follows_spent_root: bool = False
     on_disputed_rows: Floats | None = None
 
 
 def objection_to(
-    labels: Ints, combined: Scale, scales: Sequence[Scale], roots: Ints | None
+    labels: Ints, combined: Scale, scales: Sequence[Scale], roots: Roots | None
 ) -> str | None:
     """Why some two of the groups are not distinct; None when all are."""
     pairs = list(combinations(members_of(labels), 2))
@@ -48,9 +51,7 @@ def objection_to(
         telling = [scale for scale in telling if not _rests_on_few_rows(scale, first, second)]
         if not telling:
             return FEW_ROWS
-        has_own_roots = roots is None or _common_roots(roots, first, second) < _LEAST_COMMON_ROOTS
-        # Candidate variables are drawn at random, so roots differ on any data, noise included.
-        if has_own_roots and not any(_sees_past_root(scale, first, second) for scale in telling):
+        if _rests_on_roots(telling, roots, first, second):
             return FIRST_SPLIT
     return None
 
@@ -130,6 +131,21 @@ def _rests_on_few_rows(scale: Scale, first: Ints, second: Ints) -> bool:
     shift = scale.on_disputed_rows[first].mean(axis=0) - scale.on_disputed_rows[second].mean(axis=0)
     _, length = _places_between(scale.distances**2, first, second)
     return bool(np.sum(shift**2) > _MOST_FROM_FEW_ROWS * length**2)
+
+
+def _rests_on_roots(
+    scales: Sequence[Scale], roots: Roots | None, first: Ints, second: Ints
+) -> bool:
+    """Candidate variables are drawn at random, so roots differ on any data, noise included."""
+    if roots is not None:
+        of_both = roots.of_trees(np.append(first, second))
+        if of_both.n_leaves.max() == _LEAVES_OF_A_STUMP:
+            return True
+        if _common_roots(roots.variables, first, second) >= _LEAST_COMMON_ROOTS:
+            return False
+        if of_both.is_used_again.mean() < 0.5:
+            scales = [scale for scale in scales if not scale.follows_spent_root]
+    return not any(_sees_past_root(scale, first, second) for scale in scales)
 
 
 def _common_roots(roots: Ints, first: Ints, second: Ints) -> float:

@@ -1,6 +1,6 @@
 """Whether clusters come back when the trees are halved at random."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,24 +22,34 @@ class _Half:
 
 
 def prediction_strengths(
-    distances: Floats, candidates: Sequence[int], rng: np.random.Generator
-) -> Floats:
-    """For each number of groups, how well one half's groups predict the other's.
+    distances: Floats, partitions: Mapping[int, Ints], rng: np.random.Generator
+) -> dict[int, float]:
+    """For each partition's number of groups, how well one half's groups predict the other's.
 
     After Tibshirani and Walther (2005). A halving in which a half lacks that many groups scores 0.
+    One that leaves a half without two trees of a small group could not find it, and is passed over.
     """
     squared = distances**2
-    totals = np.zeros(len(candidates))
+    scores: dict[int, list[float]] = {n_groups: [] for n_groups in partitions}
     for _ in range(_N_HALVINGS):
         first, second = (
-            _cluster_half(distances, trees, max(candidates))
+            _cluster_half(distances, trees, max(partitions))
             for trees in np.array_split(rng.permutation(len(distances)), 2)
         )
-        for position, n_groups in enumerate(candidates):
+        for n_groups, labels in partitions.items():
+            if not (_holds_every_group(first, labels) and _holds_every_group(second, labels)):
+                continue
             if n_groups in first.partitions and n_groups in second.partitions:
-                totals[position] += _strength(squared, first, second, n_groups)
-                totals[position] += _strength(squared, second, first, n_groups)
-    return totals / (2 * _N_HALVINGS)
+                scores[n_groups].append(_strength(squared, first, second, n_groups))
+                scores[n_groups].append(_strength(squared, second, first, n_groups))
+            else:
+                scores[n_groups] += [0.0, 0.0]
+    return {n_groups: float(np.mean(values or [0.0])) for n_groups, values in scores.items()}
+
+
+def _holds_every_group(half: _Half, labels: Ints) -> bool:
+    sizes = np.bincount(labels[half.trees], minlength=labels.max() + 1)
+    return bool(sizes.min() >= _SMALLEST_GROUP_IN_A_HALF)
 
 
 def _cluster_half(distances: Floats, trees: Ints, most_groups: int) -> _Half:

@@ -19,7 +19,7 @@ from pyrf_structure.comparisons.dissimilarities import (
     require_dissimilarities,
     to_trees,
 )
-from pyrf_structure.comparisons.registry import FOLLOW_THE_ROOT
+from pyrf_structure.comparisons.registry import FOLLOW_A_SPENT_ROOT, FOLLOW_THE_ROOT
 from pyrf_structure.errors import check_count, check_seed
 
 LEAST_STRENGTH = 0.8
@@ -193,7 +193,7 @@ def _score_partitions(
 ) -> pd.DataFrame:
     combined = Scale(distances, step=combined_step(dissimilarities))
     strengths = _strengths_without_strays(distances, partitions, rng)
-    roots = None if dissimilarities._roots is None else dissimilarities._roots[sample]
+    roots = None if dissimilarities._roots is None else dissimilarities._roots.of_trees(sample)
     counted = [name for name, weight in dissimilarities.weights.items() if weight]
     scales = [_scale_of(dissimilarities, name, sample) for name in counted]
     rows = []
@@ -218,6 +218,7 @@ def _scale_of(dissimilarities: Dissimilarities, name: str, sample: Ints) -> Scal
         dissimilarities.matrix(name, sample),
         step=part.step,
         follows_root=name in FOLLOW_THE_ROOT,
+        follows_spent_root=name in FOLLOW_A_SPENT_ROOT,
         on_disputed_rows=None if part.on_disputed_rows is None else part.on_disputed_rows[sample],
     )
 
@@ -233,8 +234,8 @@ def _strengths_without_strays(
     for candidates in by_strays.values():
         is_grouped = partitions[candidates[0]] != STRAY
         grouped = np.ix_(is_grouped, is_grouped)
-        values = prediction_strengths(distances[grouped], candidates, rng)
-        strengths.update(zip(candidates, values.tolist(), strict=True))
+        judged = {n_groups: partitions[n_groups][is_grouped] for n_groups in candidates}
+        strengths |= prediction_strengths(distances[grouped], judged, rng)
     return strengths
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats, read_only
+from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.comparisons import by_matching
@@ -22,6 +22,7 @@ from pyrf_structure.comparisons.registry import (
     THESIS_COMPARISONS,
     Comparison,
 )
+from pyrf_structure.comparisons.roots import find_roots
 from pyrf_structure.errors import InputError, check_choice
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.doubts import checked_rows
@@ -105,7 +106,7 @@ def run_job(
         normalize=normalize,
         weights=weight_of,
         _parts={name: parts[name] for name in (*wanted, SHARED_LABELS) if name in parts},
-        _roots=read_only([tree.feature[0] for tree in job.forest.trees]),
+        _roots=find_roots(job.forest.trees),
     )
 
 

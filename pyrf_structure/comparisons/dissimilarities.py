@@ -13,6 +13,7 @@ from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, combine, read_weights
 from pyrf_structure.comparisons.condensed import Condensed, pair_positions
+from pyrf_structure.comparisons.roots import Roots
 from pyrf_structure.errors import InputError, check_choice
 from pyrf_structure.forest.ensemble import tree_numbers
 
@@ -38,7 +39,7 @@ class Dissimilarities(ReadOnly):
     normalize: str
     weights: Mapping[str, float]
     _parts: Mapping[str, Condensed]
-    _roots: Ints | None = None  # each tree's first variable; files of format 1 lack it
+    _roots: Roots | None = None  # files of format 1 lack them
 
     def __repr__(self) -> str:
         return (
@@ -122,7 +123,7 @@ def among(dissimilarities: Dissimilarities, trees: Iterable[int]) -> Dissimilari
         name: replace(part, values=part.values[pairs], on_disputed_rows=None)
         for name, part in parts.items()
     }
-    roots = None if dissimilarities._roots is None else dissimilarities._roots[chosen]
+    roots = None if dissimilarities._roots is None else dissimilarities._roots.of_trees(chosen)
     return replace(dissimilarities, n_trees=len(chosen), _parts=taken, _roots=roots)
 
 

@@ -42,3 +42,5 @@ FOLLOW_THE_ROOT = (
     "split_paths",
     "rules",
 )
+# This does where the first variable is used up, as one with two values is.
+FOLLOW_A_SPENT_ROOT = ("variable_count",)

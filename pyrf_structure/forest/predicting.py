@@ -20,7 +20,8 @@ def encode(forest: Ensemble, X: Any) -> Floats:
         steps = f" ({quoted(forest.transform_steps)})" if forest.transform_steps else ""
         raise InputError(
             f"These trees split on the output of preprocessing steps{steps} that the forest does "
-            "not hold; call forest.with_transform(function) first, as with pipeline[:-1].transform."
+            "not hold; call forest.with_transform(function) first, with a function that takes "
+            "those steps, such as a scikit-learn pipeline's [:-1].transform."
         )
     by_name = forest.has_feature_names and not forest.needs_transform
     if by_name:

@@ -31,13 +31,18 @@ _problems: dict[str, str] = {}
 
 def is_available(*packages: str) -> bool:
     """Whether they load, and leave memory for the rest of the work."""
-    if (large := _yet_to_load(packages)) and not has_room_to_spare(*large):
+    if lacks_room(*packages):
         return False
     try:
         require(*packages)
     except DependencyError:
         return False
     return True
+
+
+def lacks_room(*packages: str) -> bool:
+    large = _yet_to_load(packages)
+    return bool(large) and not has_room_to_spare(*large)
 
 
 def require(*packages: str) -> None:

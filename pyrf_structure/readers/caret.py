@@ -100,6 +100,8 @@ def _training_rows(train: RValue) -> RValue:
 
 def _restate(train: RValue, table: Columns, forest: Forest) -> Forest:
     forest = _with_method(forest, train)
+    if in_formula := list(columns_of_terms(train["terms"], RValue())):
+        forest = replace(forest, target_name=in_formula[0])
     if forest.classes is None and "train.recipe" not in train.classes:  # which ignores its bounds
         forest = within_bounds(forest, *_bounds(train))
     steps = train["preProcess"]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
+from sklearn.tree import BaseDecisionTree
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Feature, Forest
@@ -28,6 +29,7 @@ def ask(model: Any, X: Any) -> Answer:
         if not are_alike(model):
             raise ValueError("its trees differ in their columns or classes")
         return Answer(np.mean([ask(tree, X).outputs for tree in model], axis=0))
+    X = _named_as_in_fitting(model, X)
     if hasattr(model, "predict_proba"):
         labels = np.asarray(model.predict(X))
         return Answer(_as_columns(model.predict_proba(X)), labels if labels.ndim == 1 else None)
@@ -37,6 +39,16 @@ def ask(model: Any, X: Any) -> Answer:
     if '"multi:softmax"' in model.save_config():
         return Answer(softmax(model.inplace_predict(X, predict_type="margin"), axis=1))
     return Answer(_as_columns(model.inplace_predict(X)))
+
+
+def _named_as_in_fitting(model: Any, X: Any) -> Any:
+    """scikit-learn warns where only one side has names, of a call that the user never made."""
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
+        return X.to_numpy(np.float64) if isinstance(model, BaseDecisionTree) and _is_frame(X) else X
+    is_plain_array = isinstance(X, np.ndarray) and X.shape[1:] == (len(names),)
+    has_categories = bool(getattr(getattr(model, "booster_", None), "pandas_categorical", None))
+    return pd.DataFrame(X, columns=names) if is_plain_array and not has_categories else X
 
 
 def _as_columns(outputs: Any) -> Floats:

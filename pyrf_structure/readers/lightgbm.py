@@ -67,13 +67,13 @@ def read_file(path: Path, hints: Hints) -> Forest:
         raise InputError(
             f"{path} is not UTF-8 text, as a LightGBM model is; write one with save_model."
         ) from error
+    if not text.startswith("tree\n"):
+        raise InputError(f"{path} is not a LightGBM model; write one with save_model.")
     return _read_text(text, hints)
 
 
 def _read_text(text: str, hints: Hints) -> Forest:
     body, end, tail = text.partition("\nend of trees")
-    if not text.startswith("tree\n"):
-        raise InputError("The text is not a LightGBM model; write one with save_model.")
     if not end or "end of parameters" not in tail:
         raise InputError("The LightGBM model is cut short; save it again.")
     header, *blocks = (

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import resample
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.cautions import collecting
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
@@ -44,6 +43,7 @@ class LiveModel:
         with collecting():  # whoever reads the whole table has raised them
             rows = _sample(X, seed)
             try:
+                rows = _without_infinities(forest, rows)
                 ours = forest_outputs(forest, encode(forest, rows))
             except InputError as error:  # whoever reads the whole table will say so, if it holds
                 return replace(unchecked, remark=f"the sample was not read ({one_line(error)})")
@@ -96,9 +96,25 @@ def _sample(X: Any, seed: int) -> Any:
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if n_rows <= MOST_CHECKED_ROWS:
         return X
+    return _take(X, sample_indices(n_rows, MOST_CHECKED_ROWS, seed))
+
+
+def _without_infinities(forest: Forest, rows: Any) -> Any:
+    """For one such cell, scikit-learn and XGBoost would refuse every row."""
+    is_finite = ~np.isinf(encode(forest, rows)).any(axis=1)
+    if is_finite.all() or not is_finite.any():
+        return rows
+    return _take(rows, np.flatnonzero(is_finite))
+
+
+def _take(X: Any, chosen: Ints) -> Any:
+    if hasattr(X, "iloc"):
+        return X.iloc[chosen]
     if hasattr(X, "num_rows"):  # an Arrow table
-        return X.take(sample_indices(n_rows, MOST_CHECKED_ROWS, seed))
-    return resample(X, replace=False, n_samples=MOST_CHECKED_ROWS, random_state=seed)
+        return X.take(chosen)
+    if hasattr(X, "tocsr"):
+        return X.tocsr()[chosen]
+    return X[chosen] if hasattr(X, "shape") else [X[row] for row in chosen]
 
 
 def _compare(as_read: Forest, ours: Floats, answer: Answer) -> tuple[int, float]:

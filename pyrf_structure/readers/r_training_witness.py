@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
@@ -70,8 +71,10 @@ class TrainingWitness:
             rows = None if X is None else encode(forest, X)
         except InputError:
             rows = None
-        if rows is None or len(rows) != len(self.kept.outputs):
+        if rows is None:
             return _unchecked("the model does not keep its training rows, and they were not given")
+        if len(rows) != len(self.kept.outputs):
+            return _unchecked(f"it was fitted on {len(self.kept.outputs):,} rows, not these")
         has_target = y is not None and self._is_training_target(forest, y)
         if not has_target and self.kept.is_in_bag is None:
             return _unchecked("nothing shows that the rows are the training rows, in their order")
@@ -82,7 +85,14 @@ class TrainingWitness:
         is_widespread = check.n_different > _SHARE_OF_EDITED_ROWS * check.n_rows
         if is_widespread and has_target and self._grew_the_trees(forest, rows, seed):
             return check
-        return _unchecked("the rows do not seem to be exactly the training rows, in their order")
+        mismatch = f"the trees disagree with them on {check.n_different:,} of {check.n_rows:,} rows"
+        if has_target and self.hints.levels:
+            warn(
+                f"The R model keeps predictions for these targets, and {mismatch}; check that "
+                "levels= (--levels) gives the categories in R's order, and that the rows are "
+                "unchanged."
+            )
+        return _unchecked(f"{mismatch}, which may not be exactly the training rows, in their order")
 
     def _own_rows(self) -> Floats | None:
         if not self.kept_rows or self.as_read.needs_transform:

@@ -61,6 +61,7 @@ def _restate_fit(fit: RValue, columns: Columns, forest: Forest) -> Forest:
         forest = before_step(forest, f"parsnip's mode {mode}")
     if not fit["preproc"]["terms"]:
         return forest
+    forest = replace(forest, target_name=next(iter(_formula_columns(fit)), None))
     indicators = fit["preproc"]["options"]["indicators"].text()
     if indicators != "none":
         return after_steps(forest, [f"parsnip's {indicators} indicators"])
@@ -71,6 +72,8 @@ def _restate_fit(fit: RValue, columns: Columns, forest: Forest) -> Forest:
 def _restate_workflow(workflow: RValue, table: Columns, inner: Columns, forest: Forest) -> Forest:
     forest = _restate_fit(workflow["fit"]["fit"], inner, forest)
     forest = _with_tailor(forest, workflow["post"])
+    if outcomes := list(workflow["pre"]["mold"]["outcomes"].fields):
+        forest = replace(forest, target_name=forest.target_name or outcomes[0])
     blueprint = workflow["pre"]["mold"]["blueprint"]
     recipe = blueprint["recipe"] or workflow["pre"]["actions"]["recipe"]["recipe"]
     if blueprint and blueprint.classes[0] not in _BLUEPRINTS:

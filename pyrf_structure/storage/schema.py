@@ -12,6 +12,7 @@ from pyrf_structure.analysis import Analysis, Evaluation
 from pyrf_structure.clustering import Clustering, Verdict
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.comparisons.condensed import Condensed
+from pyrf_structure.comparisons.roots import Roots
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest
 
 FORMAT_VERSION = 2
@@ -127,6 +128,7 @@ RECORDS = {
         ),
         held_in={"in_bag": "_bags"},
     ),
+    "Roots": Record(Roots, ("variables", "is_used_again", "n_leaves")),
     "Verdict": Record(
         Verdict, ("n_clusters", "scores", "stability", "n_trees", "labels", "outliers")
     ),

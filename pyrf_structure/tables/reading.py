@@ -17,7 +17,7 @@ from pyrf_structure.tables.r_frames import read_r_table
 _EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 
-Drop = str | Iterable[str] | Callable[[str], bool]
+Columns = str | Iterable[str] | Callable[[str], bool]
 
 
 def read_table(
@@ -31,8 +31,8 @@ def read_table(
     header: bool | None = None,
     sheet: str | None = None,
     missing: str | float | Iterable[str | float] = (),
-    categorical: str | Iterable[str] = (),
-    drop: Drop = (),
+    categorical: Columns = (),
+    drop: Columns = (),
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel or Parquet file, or a data frame that R saved.
 
@@ -52,8 +52,8 @@ def read_table(
     missing
         Marks for a missing value beyond the usual ones: blank, NA, N/A, NaN, NULL, ? and a dot.
     categorical, drop
-        Columns to read as categories whatever they hold, and columns to leave out. ``drop`` may
-        also be a function of a column's name, true for those to leave out.
+        Columns to read as categories whatever they hold, and columns to leave out. Either may
+        also be a function of a column's name, true for the columns that are meant.
 
     Returns
     -------
@@ -126,14 +126,17 @@ def _without(table: pd.DataFrame, marks: list[str]) -> pd.DataFrame:
 
 def _with_choices(
     table: pd.DataFrame,
-    categorical: str | Iterable[str],
-    drop: Drop,
+    categorical: Columns,
+    drop: Columns,
     notes: list[str],
 ) -> pd.DataFrame:
-    dropped = check_columns(
-        "drop", filter(drop, table.columns) if callable(drop) else drop, table.columns
-    )
-    kinds = dict.fromkeys(check_columns("categorical", categorical, table.columns), "category")
+    dropped = _chosen_columns("drop", drop, table)
+    kinds = dict.fromkeys(_chosen_columns("categorical", categorical, table), "category")
     table = table.astype(kinds).drop(columns=dropped)
     table.attrs["notes"] = notes
     return table
+
+
+def _chosen_columns(argument: str, choice: Columns, table: pd.DataFrame) -> list[str]:
+    names = filter(choice, table.columns) if callable(choice) else choice
+    return check_columns(argument, names, table.columns)

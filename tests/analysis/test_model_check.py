@@ -175,6 +175,17 @@ def test_rows_that_the_library_refuses_are_said_to_be_unchecked():
     assert only_check(forest, None).remark == "no rows were given"
 
 
+def test_an_infinite_cell_leaves_the_other_rows_checked():
+    forest = prs.read_forest(RandomForestRegressor(2).fit(X, Y))
+    assert_agrees(forest, X.assign(a=X["a"].mask(X.index == 3, np.inf)), n_rows=149)
+
+
+def test_the_findings_say_when_nothing_vouches_for_a_model(tmp_path):
+    xgboost.XGBRegressor(n_estimators=3).fit(X, Y).save_model(tmp_path / "model.json")
+    findings = prs.analyze(tmp_path / "model.json", X, backend="python").findings
+    assert "were not checked" in findings["model"]
+
+
 def test_a_large_table_is_sampled_by_the_seed():
     model = xgboost.XGBRegressor(n_estimators=3).fit(X.to_numpy(), Y)
     forest, rows = prs.read_forest(model), np.random.default_rng(1).normal(size=(3000, 3))

@@ -205,3 +205,11 @@ def test_a_study_of_fewer_tables_keeps_only_the_finished_splits_of_the_others(tm
         write(staged, {"claims.csv": "new", "iris/scores.csv": "new"})
     kept = {"splits/ames/0.json", "ames/mine.csv", STUDY.listing}
     assert names_in(tmp_path) == kept | {"claims.csv", "iris/scores.csv"}
+
+
+@pytest.mark.parametrize("name", ["clusters.csv", "report.html"])
+def test_the_users_file_under_a_results_name_is_not_replaced(tmp_path, capsys, name):
+    write(tmp_path, {name: "mine"})
+    assert main(["analyze", *MODEL, "--out", str(tmp_path)]) != 0
+    assert f"{name} is not from an earlier run" in capsys.readouterr().err
+    assert look(tmp_path)["files"] == {name: "mine"}

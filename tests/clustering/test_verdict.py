@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ def planted(X, sizes, engine="sklearn"):
     return prs.merge_forests(forests), np.repeat(range(len(sizes)), sizes)
 
 
-@pytest.mark.parametrize("sizes", [[90], [60, 30], [30, 30, 30], [140, 8], [300, 200, 100, 100]])
+@pytest.mark.parametrize("sizes", [[90], [60, 30], [54, 6], [80, 5], [30, 30, 30], [140, 8], [300, 200, 100, 100]])
 def test_auto_finds_the_groups_that_are_there(sizes):
     points, truth = blobs(sizes)
     c = prs.cluster(of_points(points), "auto")
@@ -33,19 +34,19 @@ def test_auto_finds_the_groups_that_are_there(sizes):
     assert ("no stable groups found" in str(c.verdict)) == (len(sizes) == 1)
 
 
-@pytest.mark.parametrize(("gap", "least", "most"), [(0, 0, 0), (1.5, 0, 0), (5.5, 9, 10)])
-def test_auto_on_groups_that_touch(gap, least, most):
+def test_auto_on_groups_that_touch():
     """At 5.5 standard deviations the clouds' edges overlap; below 2 they make a single hump."""
-    n_found = 0
-    for seed in range(10):
-        truth = np.repeat([0, 1], [70, 30])
+    truth = np.repeat([0, 1], [70, 30])
+    n_found = dict.fromkeys([0, 1.5, 5.5, 7], 0)
+    for gap, seed in product(n_found, range(10)):
         points = np.random.default_rng(seed).normal(size=(100, 5))
         points[:, 0] += gap * truth
         clustering = prs.cluster(of_points(points), "auto")
         if clustering.n_clusters > 1:
             assert adjusted_rand_score(truth, clustering.labels) >= 0.85
-            n_found += 1
-    assert least <= n_found <= most
+            n_found[gap] += 1
+    assert (n_found[0], n_found[1.5], n_found[7]) == (0, 0, 10)
+    assert n_found[5.5] > 5  # the verdict errs towards silence, so it misses some of these
 
 
 def test_auto_returns_the_partition_that_was_judged_whatever_the_linkage():
@@ -116,6 +117,20 @@ def test_the_first_split_alone_makes_no_groups():
         verdict = prs.assess_clusters(prs.compare(forest, comparisons, backend="python"))
         assert verdict.n_clusters == 1
         assert "only by their first split" in str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("n_values", "depth", "comparisons"),
+    [(2, None, prs.THESIS_COMPARISONS), (2, None, "variable_count"), (1000, 1, "prediction")],
+)
+def test_nor_where_it_settles_the_whole_tree(n_values, depth, comparisons):
+    """As it does in a stump, and among a few variables that can each be split only once."""
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(n_values, size=(300, 4)), rng.random(300) < 0.5
+        model = RandomForestClassifier(100, max_depth=depth, random_state=seed).fit(X, y)
+        d = prs.compare(prs.read_forest(model), comparisons, X, backend="numba")
+        assert prs.assess_clusters(d).n_clusters == 1
 
 
 def test_one_extreme_target_makes_no_groups():

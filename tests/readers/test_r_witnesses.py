@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from support import run_r
 
 import pyrf_structure as prs
+from pyrf_structure._support.cautions import collecting
 from pyrf_structure.analysis.model_check import check_model
 from pyrf_structure.r import objects, session
 
@@ -95,8 +96,18 @@ def test_other_rows_raise_no_alarm(folder, table, name, target):
         (table.assign(size=shuffled["size"].to_numpy()), y),
         (None, None),
     ]:
-        (check,) = check_model(forest, X, given, 0)
+        with collecting():
+            (check,) = check_model(forest, X, given, 0)
         assert (check.n_rows, bool(check.remark)) == (0, True)
+
+
+def test_a_mismatch_that_may_come_from_the_levels_is_warned_of(folder, table):
+    forest = prs.read_forest(folder / "values_TRUE.rds", levels={"grade": sorted(GRADES)})
+    rounded = table.round({"size": 2})  # so nothing proves that these are the training rows
+    with pytest.warns(prs.DataWarning, match=r"disagree with them on \d+ of 80 rows.*levels="):
+        analysis = prs.analyze(forest, rounded, table["y"], backend="python")
+    assert "levels=" in analysis.warnings[0]
+    assert "fitted on 80 rows, not these" in check_model(forest, table[:9], None, 0)[0].remark
 
 
 def test_levels_in_a_wrong_order_are_exposed(folder, table):

@@ -41,6 +41,7 @@ keep("mixed_case", fit(d[c("b", "word")], d$y))
 saveRDS(data.frame(level = levels(factor(d$word))), "word_levels.rds")
 keep("terms", fit(y ~ log(a) + I(b^2) + a:b + V1:b + factor(a) + I(b > 3), d, preProcess = "scale"))
 keep("logs", fit(y ~ log(a) + b, d))
+keep("log_target", fit(log(y + 9) ~ a + b, d))
 keep("polynomial", fit(y ~ poly(b, 2) + a, d))
 saveRDS(model.matrix(readRDS("polynomial.rds")$terms, d), "polynomial_columns.rds")
 keep("sum_contrasts", fit(y ~ V1 + b, d, contrasts = list(V1 = "contr.sum")))
@@ -64,6 +65,8 @@ library(parsnip); library(workflows); library(tailor)
 forest <- function(mode) set_engine(rand_forest(mode, trees = 10), "randomForest")
 values <- function(formula, ...) fit(workflow(formula, forest("regression"), ...), d)
 classes <- function(post) fit(workflow(kind ~ a + b + V10, forest("classification"), post), d)
+keep("parsnip_log_target", fit(forest("regression"), log(b) ~ a + V10, d))
+keep("workflow_log_target", values(log(b) ~ a + V10))
 keep("logical", values(y ~ flag + b + V1))
 keep("terms", values(y ~ log(a) + a:b + flag:b + cyl))
 keep("parsnip_terms", fit(forest("regression"), y ~ sqrt(a) + I(b / a) + offset(V10), d))
@@ -260,3 +263,17 @@ def test_a_workflow_still_takes_its_dummy_columns(tidy):
     flag = tidy.rows["flag"]
     rows = tidy.rows.drop(columns="flag").assign(flagTRUE=1 * flag, flagFALSE=1 - flag)
     tidy.assert_as_r("logical", rows=rows)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "name", "column"),
+    [
+        pytest.param("caret", "log_target", "y", marks=pytest.mark.caret),
+        pytest.param("tidy", "parsnip_log_target", "b", marks=pytest.mark.tidymodels),
+        pytest.param("tidy", "workflow_log_target", "b", marks=pytest.mark.tidymodels),
+    ],
+)
+def test_a_target_on_another_scale_is_warned_of(request, wrapper, name, column):
+    saved = request.getfixturevalue(wrapper)
+    with pytest.warns(prs.DataWarning, match=rf"predicts log\({column}.*scores on '{column}'"):
+        prs.analyze(saved.read(name), saved.rows, saved.said[column], backend="python")
