@@ -1,7 +1,7 @@
 BIN := .venv/bin
 IRIS := data/iris.csv --target Species
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo:
 	@scripts/setup.sh demo
@@ -23,6 +23,10 @@ lint:
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs:
+	@scripts/setup.sh test
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
 
 bench:
 	@scripts/setup.sh demo

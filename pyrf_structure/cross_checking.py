@@ -44,15 +44,30 @@ def cross_check(
 
     Predictions are checked on rows made to lie exactly on thresholds, and on some of ``X``.
 
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    X : DataFrame or array, optional
+        Rows on which to check the predictions too.
+    n_clusters : int, default 3
+        Where to cut the dendrograms that are compared.
+    linkage : str, default "complete"
+        As in ``cluster``.
+    seed : int, default 0
+        For the samples of trees and rows.
+
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         One row a ``step``: what was ``checked``, the ``max_difference``, and a ``status``:
         ``"ok"``, ``"mismatch"``, ``"skipped"``, or ``"tie"`` where tied values allow both answers.
 
     Examples
     --------
-    >>> cross_check(forest)["status"].eq("mismatch").any()  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="r")  # doctest: +SKIP
+    >>> "mismatch" in set(prs.cross_check(forest)["status"])  # doctest: +SKIP
     False
     """
     require_forest(forest)
@@ -80,9 +95,9 @@ def check_sample(forest: Forest, dissimilarities: Dissimilarities, seed: int) ->
         return _skipped("kendall_colijn", "the trees are too large for treespace")
     other = "python" if dissimilarities.backend == "r" else "r"
     again = compare(forest.subset(trees), "kendall_colijn", backend=other)
-    own = squareform(dissimilarities.matrix("kendall_colijn", trees))
+    computed = squareform(dissimilarities.matrix("kendall_colijn", trees))
     return _compared(
-        "kendall_colijn", f"{len(own):,} pairs", own, again.condensed("kendall_colijn")
+        "kendall_colijn", f"{len(computed):,} pairs", computed, again.condensed("kendall_colijn")
     )
 
 
@@ -147,8 +162,8 @@ def _rows_to_check(forest: Forest, X: Any, rng: np.random.Generator) -> Floats:
     thresholds = np.concatenate([tree.threshold for tree in forest.trees[:_MOST_CHECKED_TREES]])
     columns = []
     for index, feature in enumerate(forest.features):
-        own = thresholds[(variables == index) & np.isfinite(thresholds)]
-        options = np.append(own, np.nextafter(own, np.inf)) if len(own) else np.zeros(1)
+        cuts = thresholds[(variables == index) & np.isfinite(thresholds)]
+        options = np.append(cuts, np.nextafter(cuts, np.inf)) if len(cuts) else np.zeros(1)
         if feature.levels is not None:
             options = np.arange(len(feature.levels) or 1, dtype=np.float64)
         columns.append(rng.choice(options, _MOST_ROWS))

@@ -34,19 +34,58 @@ _HIGH_SEVERITY = 14
 
 
 def load_iris() -> tuple[pd.DataFrame, pd.Series]:
-    """150 flowers of three species, in R's copy."""
+    """Load 150 flowers of three species, in R's copy.
+
+    Returns
+    -------
+    (pandas.DataFrame, pandas.Series)
+        4 measurements in centimetres, and the species.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> X.shape, y.nunique()
+    ((150, 4), 3)
+    """
     table = _shipped("iris.csv")
     return table.drop(columns="Species"), table["Species"]
 
 
 def load_ames() -> tuple[pd.DataFrame, pd.Series]:
-    """2,930 house sales in Ames, Iowa: 79 predictors, with gaps, and the price."""
+    """Load 2,930 house sales in Ames, Iowa.
+
+    Returns
+    -------
+    (pandas.DataFrame, pandas.Series)
+        79 predictors, with gaps, and the price.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_ames()
+    >>> X.shape
+    (2930, 79)
+    """
     table = _shipped("ames.csv")
     return table.drop(columns=["Order", "PID", "price"]), table["price"]
 
 
 def load_birth_weight() -> tuple[pd.DataFrame, pd.Series]:
-    """189 births, and whether each weighed under 2.5 kg: a stand-in for an unpublished table."""
+    """Load 189 births, which stand in for the thesis's unpublished table.
+
+    Returns
+    -------
+    (pandas.DataFrame, pandas.Series)
+        8 predictors, and the weight: ``"low"`` under 2.5 kg, or ``"normal"``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_birth_weight()
+    >>> y.value_counts().to_dict()
+    {'normal': 130, 'low': 59}
+    """
     table = _shipped("birthwt.csv")
     table["race"] = table["race"].map({1: "white", 2: "black", 3: "other"})
     return table.drop(columns=["low", "bwt"]), table["low"].map({0: "normal", 1: "low"})
@@ -59,8 +98,20 @@ def load_drug_use(*, leak: bool = True) -> tuple[pd.DataFrame, pd.Series]:
 
     Parameters
     ----------
-    leak
+    leak : bool, default True
         Keep ``severity``, from which the target is cut, and ``any``, as the thesis does.
+
+    Returns
+    -------
+    (pandas.DataFrame, pandas.Series)
+        The predictors, and the level of use: ``"high"`` or ``"low"``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_drug_use(leak=False)  # doctest: +SKIP
+    >>> len(X)  # doctest: +SKIP
+    1885
     """
     substances = _SUBSTANCES.split()
     table = pd.read_csv(_drug_file(), names=["id", *_TRAITS.split(), *substances]).drop(

@@ -6,19 +6,62 @@ from numbers import Integral
 
 
 class PyrfError(Exception):
-    """Base of every error that the package raises on purpose."""
+    """Base of every error that the package raises on purpose.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> try:
+    ...     prs.read_forest("absent.rds")
+    ... except prs.PyrfError as error:
+    ...     print(error)
+    There is no file absent.rds; check the path.
+    """
 
 
 class InputError(PyrfError, ValueError):
-    """A table, model, file or argument cannot be used."""
+    """A table, model, file or argument cannot be used.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> try:
+    ...     prs.read_table("absent.csv")
+    ... except prs.InputError as error:
+    ...     print(error)
+    There is no file absent.csv; check the path.
+    """
 
 
 class DependencyError(PyrfError, RuntimeError):
-    """R, an R package or an optional Python package is missing or broken."""
+    """R, an R package or an optional Python package is missing or broken.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> try:
+    ...     forest = prs.fit_forest(*prs.datasets.load_iris(), engine="r", n_trees=5)
+    ... except prs.DependencyError:  # whose message says what to install
+    ...     forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=5)
+    >>> len(forest)
+    5
+    """
 
 
 class DataWarning(UserWarning):
-    """The work goes on, but something in the data may mislead."""
+    """The work goes on, but something in the data may mislead.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always", prs.DataWarning)
+    ...     forest = prs.fit_forest(X, y.shift(), engine="sklearn", n_trees=5)
+    >>> print(caught[0].message)
+    Left out 1 of 150 rows, whose target is missing.
+    """
 
 
 def quoted(values: Iterable[object], limit: int = 6) -> str:

@@ -22,7 +22,29 @@ Seed = int | np.random.Generator
 
 
 def random_tree(n_variables: int = 10, max_depth: int = 10, *, seed: Seed = 0) -> Nested:
-    """A tree whose root splits, and whose other nodes are leaves on a fair coin or at the limit."""
+    """A tree whose root splits, and whose other nodes are leaves on a fair coin or at the limit.
+
+    Parameters
+    ----------
+    n_variables : int, default 10
+        How many variables there are, named V1, V2 and so on.
+    max_depth : int, default 10
+        The depth at which every node is a leaf.
+    seed : int or numpy.random.Generator, default 0
+        For every random choice.
+
+    Returns
+    -------
+    list
+        Nested lists: ``[variable, threshold, left, right]``, with variables from 1, and True or
+        False for a leaf.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> prs.synthetic.to_tree(prs.synthetic.random_tree(max_depth=1))
+    Tree(3 nodes, 2 leaves, depth 1)
+    """
     check_count("n_variables", n_variables)
     check_count("max_depth", max_depth)
     rng = np.random.default_rng(seed)
@@ -41,11 +63,23 @@ def random_tree(n_variables: int = 10, max_depth: int = 10, *, seed: Seed = 0) -
 
 
 def to_tree(nested: Nested) -> Tree:
-    """The same tree as arrays, with outputs for the classes False and True.
+    """Make a Tree of nested lists.
+
+    Parameters
+    ----------
+    nested : list
+        Nested lists: ``[variable, threshold, left, right]``, with variables from 1, and True or
+        False for a leaf.
+
+    Returns
+    -------
+    Tree
+        With outputs for the classes False and True.
 
     Examples
     --------
-    >>> to_tree([2, -0.1122, [2, -0.5564, False, [1, -0.4271, False, True]], True])
+    >>> import pyrf_structure as prs
+    >>> prs.synthetic.to_tree([2, -0.1122, [2, -0.5564, False, [1, -0.4271, False, True]], True])
     Tree(7 nodes, 4 leaves, depth 3)
     """
     nodes, records = [nested], []
@@ -74,7 +108,25 @@ def _is_split(node: Any) -> bool:
 
 
 def from_tree(tree: Tree) -> Nested:
-    """A two-class tree with numeric splits as nested lists; the second class is True."""
+    """Write a tree as nested lists.
+
+    Parameters
+    ----------
+    tree : Tree
+        With two classes, of which the second becomes True, and only numeric splits.
+
+    Returns
+    -------
+    list
+        Nested lists: ``[variable, threshold, left, right]``, with variables from 1, and True or
+        False for a leaf.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> prs.synthetic.from_tree(prs.synthetic.to_tree([2, 0.5, False, True]))
+    [2, 0.5, False, True]
+    """
     if tree.value.shape[1] != 2 or len(tree.left_categories):
         raise InputError("Nested lists hold only trees with two classes and numeric splits.")
     built: dict[int, Nested] = {}
@@ -88,7 +140,26 @@ def from_tree(tree: Tree) -> Nested:
 
 
 def to_forest(trees: Sequence[Nested], n_variables: int = 10) -> Forest:
-    """Nested trees as a Forest on the variables V1, V2, ..., to predict, draw or compare."""
+    """Make a Forest of nested trees, to predict, draw or compare.
+
+    Parameters
+    ----------
+    trees : list of list
+        Each as ``to_tree`` takes it.
+    n_variables : int, default 10
+        How many variables there are, named V1, V2 and so on.
+
+    Returns
+    -------
+    Forest
+        The trees vote on the classes False and True.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> prs.synthetic.to_forest([[1, 0.5, False, True]], 1).predict([[0], [1]]).tolist()
+    [False, True]
+    """
     return Forest(
         trees=tuple(map(to_tree, trees)),
         features=tuple(Feature(f"V{k + 1}") for k in range(n_variables)),
@@ -111,11 +182,32 @@ def make_rows(
 
     Parameters
     ----------
-    left_share
+    tree : list
+        Nested lists: ``[variable, threshold, left, right]``, with variables from 1, and True or
+        False for a leaf.
+    n_rows : int, default 500
+        How many rows to make.
+    n_variables : int, default 10
+        How many variables there are, named V1, V2 and so on.
+    left_share : float, default 0.75
         The chance of going left. The thesis's rule, U(-1, 1) below 0.5, makes it 75%.
-    exact
+    exact : bool, default False
         In the thesis a later split on a variable overwrites its value, so a row need not obey
         the tree. With True every row does, and a branch that no row can reach is never taken.
+    seed : int or numpy.random.Generator, default 0
+        For every random choice.
+
+    Returns
+    -------
+    (pandas.DataFrame, pandas.Series)
+        The rows and their labels.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.synthetic.make_rows([1, 0.5, False, True], 100, exact=True)
+    >>> y.tolist() == (X["V1"] > 0.5).tolist()
+    True
     """
     forest = to_forest([tree], check_count("n_variables", n_variables))
     if not 0 <= left_share <= 1:
@@ -156,7 +248,37 @@ def make_dataset(
     exact: bool = False,
     seed: Seed = 0,
 ) -> tuple[pd.DataFrame, pd.Series, list[Nested]]:
-    """The thesis's synthetic table as ``(X, y, trees)``; the rows come tree by tree."""
+    """Make the thesis's synthetic table, from several random trees.
+
+    Parameters
+    ----------
+    n_trees : int, default 3
+        How many true trees there are.
+    rows_per_tree : int, default 500
+        How many rows each gives.
+    n_variables : int, default 10
+        How many variables there are, named V1, V2 and so on.
+    max_depth : int, default 10
+        As in ``random_tree``.
+    left_share : float, default 0.75
+        As in ``make_rows``.
+    exact : bool, default False
+        As in ``make_rows``.
+    seed : int or numpy.random.Generator, default 0
+        For every random choice.
+
+    Returns
+    -------
+    (pandas.DataFrame, pandas.Series, list)
+        The rows, tree by tree; their labels; and the trees as nested lists.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y, trees = prs.synthetic.make_dataset(3, 100)
+    >>> X.shape, len(trees)
+    ((300, 10), 3)
+    """
     rng = np.random.default_rng(seed)
     count = range(check_count("n_trees", n_trees))
     trees = [random_tree(n_variables, max_depth, seed=rng) for _ in count]

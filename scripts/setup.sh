@@ -57,6 +57,8 @@ if [ ! ".venv/.has-$purpose" -nt pyproject.toml ]; then
   if [ "$purpose" = test ]; then project='.[dev]'; else project=.; fi
   echo "Installing into .venv: this project and its dependencies ($project)"
   .venv/bin/pip install -q --editable "$project"
+  # Type checkers and editors cannot follow setuptools' import hook, but they do follow a path.
+  pwd >"$(.venv/bin/python -c 'import sysconfig as s; print(s.get_path("purelib"))')/checkout.pth"
   touch ".venv/.has-$purpose" .venv/.has-demo
 fi
 

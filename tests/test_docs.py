@@ -1,5 +1,3 @@
-import doctest
-import importlib
 import re
 import shlex
 import shutil
@@ -24,12 +22,6 @@ def test_code_blocks_run_as_written(page, tmp_path, monkeypatch):
         for command in re.findall(r"^pyrf-structure (.*)", code, re.M):
             assert main(shlex.split(command, comments=True)) == 0
     assert (tmp_path / "report.html").stat().st_size > 1e6
-
-
-@pytest.mark.parametrize("module", ["forest.tree", "fitting.engines", "synthetic"])
-def test_docstring_examples(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"pyrf_structure.{module}"))
-    assert (failed, tried > 0) == (0, True)
 
 
 def test_links_lead_somewhere():

@@ -114,19 +114,23 @@ def _control_groups() -> Iterator[tuple[Path, _Controller]]:
         mounts = (_PROCESS / "mountinfo").read_text(errors="replace").splitlines()
     except OSError:
         return
-    own = {}
+    group_paths = {}
     for line in memberships:
         _, controllers, path = line.split(":", 2)
         if not controllers or "memory" in controllers.split(","):
-            own["cgroup" if controllers else "cgroup2"] = Path(path)
+            group_paths["cgroup" if controllers else "cgroup2"] = Path(path)
     for line in mounts:
         place, _, details = line.partition(" - ")
         kind, *_, options = details.split(" ")
-        if kind not in own or (kind == "cgroup" and "memory" not in options.split(",")):
+        if kind not in group_paths or (kind == "cgroup" and "memory" not in options.split(",")):
             continue
         root, top = map(Path, place.split(" ")[3:5])
         # A container is often shown only its own group, at the top of the mount.
-        inner = own[kind].relative_to(root) if own[kind].is_relative_to(root) else Path()
+        inner = (
+            group_paths[kind].relative_to(root)
+            if group_paths[kind].is_relative_to(root)
+            else Path()
+        )
         for group in (inner, *inner.parents):
             yield top / group, _CONTROLLERS[kind]
 

@@ -64,22 +64,28 @@ def analyze(
 
     Parameters
     ----------
-    model
+    model : object or path
         A Forest, or anything that ``read_forest`` takes.
-    X, y
+    X, y : array-like
         The training rows, and their targets. Without rows only structure is analysed.
-    X_test, y_test
+    X_test, y_test : array-like
         Rows that the forest has not seen. Fidelity and scores are measured on these; without
         them, on a quarter of ``X``, which flatters a forest that was trained on it.
-    n_clusters, linkage, on
-        As in ``cluster``.
-    comparisons, backend, normalize, weights
-        As in ``compare``.
-    seed
+    n_clusters : int or "auto", default 3
+        How many clusters to cut, or "auto" for the stable groups, if there are any.
+    linkage, on : str
+        How to cluster, as in ``cluster``.
+    comparisons : str, callable, or a list or mapping of them
+        How to compare trees, as in ``compare``; by default in the thesis's five ways.
+    backend, normalize : str
+        What computes Kendall-Colijn, and how distances are scaled, as in ``compare``.
+    weights : sequence or mapping of float, optional
+        Each comparison's weight in the sum.
+    seed : int, default 0
         For every sample and random choice.
-    n_jobs
+    n_jobs : int, optional
         Threads, as in scikit-learn.
-    split_tolerance
+    split_tolerance : float or mapping, optional
         As in ``compare``, for ``split_points``.
 
     Returns

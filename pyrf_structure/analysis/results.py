@@ -21,22 +21,35 @@ class Evaluation(WithTables):
 
     Attributes
     ----------
-    is_held_out
+    is_held_out : bool
         True when the figures come from test rows that the user kept from the forest. Otherwise
         they come from a quarter of ``X`` that was not used for choosing or refitting, but that
         the forest may have been trained on.
-    n_rows
+    n_rows : int
         How many rows the figures come from.
-    representatives
+    representatives : pandas.DataFrame
         One row a ``method`` (``forest``, ``center_trees``, ``random_trees``, ``selected_trees``,
         ``refitted_trees``, ``summary_tree``): ``n_trees``, ``fidelity`` to the forest and, given
         targets, ``score``. The row for random trees is a mean over 50 draws.
-    selected, refitted
+    selected, refitted : Forest
         As many trees as there are clusters, from ``select_trees``. They need not be the same trees.
-    summary_tree, rules
-        One small tree distilled from the forest, and its leaves as rules.
-    tree_scores, score_by_size
-        Given targets: each tree's accuracy or RMSE, and the forest's against its number of trees.
+    summary_tree : Forest
+        One small tree distilled from the forest.
+    rules : pandas.DataFrame
+        That tree's leaves as rules.
+    tree_scores : numpy.ndarray or None
+        Given targets, each tree's accuracy or RMSE.
+    score_by_size : pandas.DataFrame or None
+        Given targets, the forest's score against its number of trees.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20)
+    >>> analysis = prs.analyze(forest, X, y, backend="python")
+    >>> analysis.evaluation.is_held_out, analysis.evaluation.n_rows
+    (False, 38)
     """
 
     is_held_out: bool
@@ -60,22 +73,39 @@ class Analysis(WithTables):
 
     Attributes
     ----------
-    verdict, prediction_verdict
+    forest : Forest
+        The trees that were analysed.
+    dissimilarities : Dissimilarities
+        From ``compare``.
+    clustering : Clustering
+        From ``cluster``.
+    verdict, prediction_verdict : Verdict
         Whether there are stable groups by the comparisons used and, given rows, by predictions.
         The second judges at most 500 trees, and gives the others the label -1.
-    drivers
+    drivers : pandas.DataFrame
         From ``cluster_drivers``: a description of the clusters, not evidence for them.
-    profiles
+    profiles : pandas.DataFrame
         From ``profile_clusters``, with each cluster's ``silhouette`` and ``stability``.
-    duplicates
+    duplicates : list of list of int
         From ``find_duplicates``.
-    evaluation
+    evaluation : Evaluation or None
         None without rows, and for a boosted model.
-    findings
+    findings : mapping
         Sentences by topic: ``groups``, ``clusters``, ``representatives``, ``labels``,
         ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
-    provenance
+    warnings : tuple of str
+        Doubts about the forest and the rows, each of which was also raised as a ``DataWarning``.
+    provenance : mapping
         Versions, backend, seed, options, and the ``model_checks`` that were made.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20)
+    >>> analysis = prs.analyze(forest, X, y, backend="python")
+    >>> analysis.findings["groups"].startswith("By structure: no stable groups found")
+    True
     """
 
     forest: Forest
@@ -105,7 +135,23 @@ class Analysis(WithTables):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a tree: its cluster, place on the map, size, root and, given targets, score."""
+        """List the trees, as clusters.csv does.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of ``Clustering.to_frame``, then ``n_nodes``, ``max_depth``,
+            ``root_variable``, a ``score`` given targets, and ``is_outlier``.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> X, y = prs.datasets.load_iris()
+        >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20)
+        >>> analysis = prs.analyze(forest, X, y, backend="python")
+        >>> int(analysis.to_frame()["is_center"].sum())
+        3
+        """
         trees, names = self.forest.trees, [*self.forest.feature_names, None]
         table = self.clustering.to_frame().assign(
             n_nodes=[tree.n_nodes for tree in trees],

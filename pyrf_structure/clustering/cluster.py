@@ -23,22 +23,30 @@ class Clustering(ReadOnly):
 
     Attributes
     ----------
-    labels
+    labels : numpy.ndarray
         Each tree's cluster, numbered by first appearance.
-    centers
+    centers : numpy.ndarray
         Each cluster's centre tree: the nearest to the mean of the cluster's own MDS map.
-    medoids
+    medoids : numpy.ndarray
         Each cluster's tree with the least total distance to the others in it.
-    linkage, on
+    linkage, on : str
         How the dendrogram was made. Groups that ``"auto"`` finds are always Ward's.
-    merges
+    merges : numpy.ndarray
         The dendrogram, as SciPy's linkage matrix.
-    coordinates, cluster_coordinates
+    coordinates, cluster_coordinates : numpy.ndarray
         Shape (n_trees, 2): each tree on the MDS map of the forest, and of its own cluster.
-    map_share
+    map_share : float
         The share of the squared distances that the forest's map shows.
-    verdict
+    verdict : Verdict or None
         The evidence for these clusters, and the outlying trees, when their number was ``"auto"``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+    >>> clustering.labels[clustering.centers].tolist()
+    [0, 1, 2]
     """
 
     labels: Ints
@@ -63,7 +71,22 @@ class Clustering(ReadOnly):
         return len(self.centers)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a tree: its cluster, its part in it, and its place on the map."""
+        """List the trees with their clusters.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a ``tree``: its ``cluster``, ``is_center``, ``is_medoid``, and its place on the
+            map as ``mds_1`` and ``mds_2``.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+        >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+        >>> clustering.to_frame().shape
+        (20, 6)
+        """
         trees = np.arange(len(self.labels))
         return pd.DataFrame(
             {
@@ -89,17 +112,17 @@ def cluster(
 
     Parameters
     ----------
-    dissimilarities
+    dissimilarities : Dissimilarities
         From ``compare``.
-    n_clusters
+    n_clusters : int or "auto", default 3
         Any number yields that many clusters, stable or not. ``"auto"`` gives the very groups that
         ``assess_clusters`` judged, whatever ``linkage`` and ``on`` say; often that is one.
-    linkage
+    linkage : str, default "complete"
         ``"complete"``, as in the thesis, ``"average"`` or ``"ward"`` (R's ``ward.D2``).
-    on
+    on : str, default "distances"
         ``"distances"`` clusters the combined matrix itself. ``"rows"`` clusters the Euclidean
         distances between its rows, as R's ``heatmap.2`` does by default.
-    seed
+    seed : int, default 0
         For the random halves of ``"auto"``; nothing else is random.
 
     Returns

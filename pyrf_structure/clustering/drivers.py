@@ -29,14 +29,16 @@ def cluster_drivers(
 
     Parameters
     ----------
-    dissimilarities, clustering
-        From ``compare``, and from ``cluster`` on those distances.
-    seed
+    dissimilarities : Dissimilarities
+        From ``compare``.
+    clustering : Clustering
+        From ``cluster``, on those distances.
+    seed : int, default 0
         For the sample of 2,000 trees from a larger forest.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         One row a ``comparison``. ``share`` is its part in how much farther apart trees are
         between clusters than within them; shares add up to 1, and one that works against the
         clusters is negative. ``agreement_without`` is the adjusted Rand index between the

@@ -28,9 +28,18 @@ def profile_clusters(
 ) -> pd.DataFrame:
     """Describe each cluster; given rows and their targets, score it too.
 
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    clustering : Clustering
+        From ``cluster``.
+    X, y : array-like
+        Rows to score on, best unseen by the forest, and their targets.
+
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         One row a ``cluster``: ``n_trees``, ``center``, ``medoid``, ``median_nodes``,
         ``mean_depth``, ``mean_balance`` (0 is even, 1 a chain), its commonest ``root_variables``,
         the variables that it ``uses_more`` and ``uses_less`` than the other trees, and a
@@ -39,7 +48,11 @@ def profile_clusters(
 
     Examples
     --------
-    >>> print(*profile_clusters(forest, c, X_test, y_test)["description"])  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+    >>> int(prs.profile_clusters(forest, clustering)["n_trees"].sum())
+    20
     """
     require_forest(forest)
     require_same_trees(len(forest), clustering)
@@ -79,22 +92,22 @@ def build_profiles(
     counts = job.per_variable(nodes.variable_counts)
     records = []
     for label in range(clustering.n_clusters):
-        own = clustering.labels == label
-        more, less = _setting_apart(forest, counts, own)
+        is_member = clustering.labels == label
+        more, less = _setting_apart(forest, counts, is_member)
         record = {
             "cluster": label,
-            "n_trees": own.sum(),
+            "n_trees": is_member.sum(),
             "center": clustering.centers[label],
             "medoid": clustering.medoids[label],
-            "median_nodes": np.median(sizes[own]),
-            "mean_depth": depths[own].mean(),
-            "mean_balance": balances[own].mean(),
-            "root_variables": _commonest_roots(forest, roots[own]),
+            "median_nodes": np.median(sizes[is_member]),
+            "mean_depth": depths[is_member].mean(),
+            "mean_balance": balances[is_member].mean(),
+            "root_variables": _commonest_roots(forest, roots[is_member]),
             "uses_more": more,
             "uses_less": less,
         }
         if scores is not None:
-            record |= {"score": scores[1][label], "mean_tree_score": scores[0][own].mean()}
+            record |= {"score": scores[1][label], "mean_tree_score": scores[0][is_member].mean()}
         records.append(record | {"description": _describe(record, forest, depths.mean())})
     return pd.DataFrame(records)
 
@@ -106,11 +119,11 @@ def _commonest_roots(forest: Forest, roots: Ints) -> str:
     return ", ".join(f"{names[variables[k]]} ({counts[k] / len(roots):.0%})" for k in order)
 
 
-def _setting_apart(forest: Forest, counts: Ints, own: Bools) -> tuple[str, str]:
-    if own.all():
+def _setting_apart(forest: Forest, counts: Ints, is_member: Bools) -> tuple[str, str]:
+    if is_member.all():
         return "", ""
     spread = counts.std(axis=0)
-    gap = counts[own].mean(axis=0) - counts[~own].mean(axis=0)
+    gap = counts[is_member].mean(axis=0) - counts[~is_member].mean(axis=0)
     effect = gap / np.where(spread > 0, spread, 1)
 
     def leading(values: Floats) -> str:

@@ -38,16 +38,30 @@ def t_tests(
     ``kendall_colijn`` and ``symmetric_difference``, distances within a are compared with
     distances from a to b. **The p-values describe the clusters and are no evidence for them.**
 
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    dissimilarities : Dissimilarities
+        From ``compare``.
+    clustering : Clustering
+        From ``cluster``.
+
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``comparison``, ``variable``, ``cluster_a``, ``cluster_b``, ``statistic``, ``p_value``,
         the variable's permutation ``importance`` if the forest has it, the ``reason`` why a test
         could not be made, ``p_bonferroni`` over the tests really made, and the ``warning`` above.
 
     Examples
     --------
-    >>> t_tests(forest, d, cluster(d)).query("p_bonferroni < 0.05")  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> distances = prs.compare(forest, backend="python")
+    >>> tests = prs.t_tests(forest, distances, prs.cluster(distances, 2))
+    >>> len(tests.query("comparison == 'variable_count'"))
+    4
     """
     require_forest(forest)
     require_dissimilarities(dissimilarities)
@@ -105,10 +119,10 @@ def _sum_by_block(condensed: Floats, labels: Ints, around: Floats | None = None)
     n_clusters = int(labels.max()) + 1
     sums = np.zeros((n_clusters, n_clusters))
     for tree, pairs in row_slices(len(labels)):
-        own, others, values = labels[tree], labels[tree + 1 :], condensed[pairs]
+        label, others, values = labels[tree], labels[tree + 1 :], condensed[pairs]
         if around is not None:
-            values = (values - around[own, others]) ** 2
-        sums[own] += np.bincount(others, values, n_clusters)
+            values = (values - around[label, others]) ** 2
+        sums[label] += np.bincount(others, values, n_clusters)
     return sums + sums.T - np.diag(np.diag(sums))
 
 

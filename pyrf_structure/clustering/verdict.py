@@ -39,22 +39,31 @@ class Verdict(WithTables):
 
     Attributes
     ----------
-    n_clusters
+    n_clusters : int
         The greatest number of groups that are stable and lie apart; 1 when none were found, and
         when there are too few trees to tell.
-    scores
+    scores : pandas.DataFrame
         One row a number of groups that was tried: ``n_clusters``, ``prediction_strength``,
         ``silhouette``, and the ``outcome`` in words. Empty when there are too few trees to tell.
-    stability
+    stability : tuple of float
         For each group, how well it comes back in random halves of the trees (mean Jaccard index).
-    n_trees
+    n_trees : int
         How many trees were judged: all, or a sample of 500.
-    labels
+    labels : numpy.ndarray or None
         The partition that was judged: each tree's group, numbered by first appearance. Outlying
         trees, and those outside the sample, are given to the nearest group. None in a verdict
         from a file of format 1.
-    outliers
+    outliers : tuple of int
         The trees that lie far from every group.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> distances = prs.compare(forest, backend="python")
+    >>> verdict = prs.assess_clusters(distances)
+    >>> verdict.n_clusters, verdict.scores["n_clusters"].tolist()
+    (1, [2, 3])
     """
 
     n_clusters: int
@@ -121,11 +130,11 @@ def assess_clusters(
 
     Parameters
     ----------
-    dissimilarities
+    dissimilarities : Dissimilarities
         From ``compare``. The combined distances are judged.
-    max_clusters
+    max_clusters : int, default 8
         The greatest number of groups to try.
-    seed
+    seed : int, default 0
         For the random halves, and for the sample of 500 trees from a larger forest.
 
     Returns
@@ -138,8 +147,8 @@ def assess_clusters(
     >>> import numpy as np
     >>> import pyrf_structure as prs
     >>> X = np.random.default_rng(0).normal(size=(200, 4))
-    >>> first = prs.fit_forest(X, X[:, 0], engine="sklearn", n_trees=30)
-    >>> second = prs.fit_forest(X, X[:, 1], engine="sklearn", n_trees=10)
+    >>> first = prs.fit_forest(X, X[:, 0] + X[:, 1], engine="sklearn", n_trees=30)
+    >>> second = prs.fit_forest(X, X[:, 2] + X[:, 3], engine="sklearn", n_trees=10)
     >>> both = prs.merge_forests([first, second])
     >>> verdict = prs.assess_clusters(prs.compare(both, "prediction", X))
     >>> np.bincount(verdict.labels).tolist()

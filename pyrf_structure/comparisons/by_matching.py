@@ -25,7 +25,7 @@ _Condition = tuple[int, bool, int]  # variable, goes right, how often that came 
 def split_points(job: Job) -> Condensed:
     groupings: dict[tuple[int, bytes], int] = {}
     points = [_distinct_splits(job.forest, tree, groupings) for tree in job.forest.trees]
-    sizes = np.array([len(own) for own in points])
+    sizes = np.array([len(of_tree) for of_tree in points])
     starts = np.append(0, np.cumsum(sizes))
     kind, threshold = np.concatenate(points).T.copy()
     tolerance = np.append(_tolerances(job), np.zeros(len(groupings)))[kind.astype(np.intp)]

@@ -36,8 +36,8 @@ def _set_differences(members: Ints, sizes: Ints) -> Callable[[int, int], Ints]:
     n_items = int(members.max(initial=0)) + 1
 
     def trees(start: int, stop: int) -> csr_array:
-        own = slice(starts[start], starts[stop])
-        parts = (ones[own], members[own], starts[start : stop + 1] - starts[start])
+        block = slice(starts[start], starts[stop])
+        parts = (ones[block], members[block], starts[start : stop + 1] - starts[start])
         return csr_array(parts, shape=(stop - start, n_items))
 
     def differences(start: int, stop: int) -> Ints:

@@ -47,30 +47,40 @@ def compare(
 
     Parameters
     ----------
-    comparisons
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    comparisons : str, callable, or a list or mapping of them, default THESIS_COMPARISONS
         Names from ``COMPARISONS``, and your own functions of two trees, which must be symmetric.
         A function goes by its ``__name__``, or by its key in a mapping.
-    X
+    X : DataFrame or array, optional
         Rows, for ``partition``, ``prediction`` and ``split_points``.
-    backend
+    backend : str, default "auto"
         What computes Kendall-Colijn; all give the same numbers. ``"r"`` is treespace,
         ``"python"`` plain NumPy and ``"numba"`` the fastest. ``"auto"`` takes R for jobs of a few
         seconds. A named backend never falls back.
-    normalize
+    normalize : str, default "minmax"
         ``"minmax"``, ``"row_zscore"`` or ``"none"``: how each matrix is scaled before the sum.
-    weights
+    weights : sequence or mapping of float, optional
         One number a comparison, or a mapping from names, in which the default is 1.
-    n_jobs
+    n_jobs : int, optional
         Threads, as in scikit-learn: None is 1, and -1 is all cores.
-    split_tolerance
+    split_tolerance : float or mapping, optional
         How far apart two thresholds may be and still match in ``split_points``, for all
         variables or by name. The default is a quarter of each standard deviation in ``X``.
 
+    Returns
+    -------
+    Dissimilarities
+        Each comparison's distances, and their normalised, weighted sum.
+
     Examples
     --------
-    >>> d = compare(forest, [*THESIS_COMPARISONS, "prediction"], X)  # doctest: +SKIP
-    >>> d.matrix("prediction").shape  # doctest: +SKIP
-    (100, 100)
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20)
+    >>> distances = prs.compare(forest, ["max_depth", "prediction"], X)
+    >>> distances.matrix("prediction").shape
+    (20, 20)
     """
     require_forest(forest)
     job = Job(

@@ -30,8 +30,22 @@ class Dissimilarities(ReadOnly):
 
     Attributes
     ----------
-    backend
+    n_trees : int
+        How many trees were compared.
+    backend : str
         What computed Kendall-Colijn: ``"r"``, ``"python"`` or ``"numba"``.
+    normalize : str
+        How each matrix is scaled before the sum.
+    weights : mapping
+        Each comparison's weight in the sum, by name.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> distances = prs.compare(forest, backend="python")
+    >>> distances.n_trees, distances.weights["max_depth"]
+    (20, 1.0)
     """
 
     n_trees: int
@@ -61,7 +75,28 @@ class Dissimilarities(ReadOnly):
         return 1 - np.count_nonzero(counts) / len(counts)
 
     def matrix(self, name: str = COMBINED, trees: Iterable[int] | None = None) -> Floats:
-        """A new square array with a zero diagonal, for all trees or for the given ones."""
+        """Give the distances as a square matrix.
+
+        Parameters
+        ----------
+        name : str, default COMBINED
+            A comparison's name, ``"combined"`` or ``"shared_labels"``.
+        trees : list of int, optional
+            Only these trees, in this order.
+
+        Returns
+        -------
+        numpy.ndarray
+            A new array with a zero diagonal.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+        >>> distances = prs.compare(forest, backend="python")
+        >>> distances.matrix("max_depth", trees=[3, 7]).shape
+        (2, 2)
+        """
         part = self._part(name)
         chosen = np.arange(self.n_trees) if trees is None else tree_numbers(trees, self.n_trees)
         check_memory(12 * len(chosen) ** 2, "The square matrix", "use condensed() or fewer trees")
@@ -70,11 +105,44 @@ class Dissimilarities(ReadOnly):
         return part.between(self.n_trees, chosen, chosen)
 
     def condensed(self, name: str = COMBINED) -> Floats:
-        """One value a pair i < j, in the order of SciPy's ``pdist`` and R's ``dist``."""
+        """Give one distance a pair of trees.
+
+        Parameters
+        ----------
+        name : str, default COMBINED
+            A comparison's name, ``"combined"`` or ``"shared_labels"``.
+
+        Returns
+        -------
+        numpy.ndarray
+            The pairs i < j, in the order of SciPy's ``pdist`` and R's ``dist``.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+        >>> distances = prs.compare(forest, backend="python")
+        >>> distances.condensed().shape
+        (190,)
+        """
         return self._combined.values if name == COMBINED else self._part(name).decode()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a pair: ``i``, ``j``, and a column for every name."""
+        """List the pairs of trees with all their distances.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a pair: ``i``, ``j``, and a column for every name.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+        >>> distances = prs.compare(forest, backend="python")
+        >>> len(distances.to_frame())
+        190
+        """
         first, second = np.triu_indices(self.n_trees, 1)
         columns = {name: self.condensed(name) for name in (*self._parts, COMBINED)}
         return pd.DataFrame({"i": first, "j": second} | columns)
@@ -86,7 +154,30 @@ class Dissimilarities(ReadOnly):
         normalize: str | None = None,
         weights: Weights = None,
     ) -> "Dissimilarities":
-        """Combine the same distances another way, without comparing any tree again."""
+        """Combine the same distances another way, without comparing any tree again.
+
+        Parameters
+        ----------
+        comparisons : str or list of str, optional
+            Those to keep; by default all.
+        normalize : str, optional
+            As in ``compare``; by default as before.
+        weights : sequence or mapping of float, optional
+            As in ``compare``; by default as before.
+
+        Returns
+        -------
+        Dissimilarities
+            With a new combined matrix.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+        >>> distances = prs.compare(forest, backend="python")
+        >>> distances.recombine(["max_depth", "variable_count"]).names
+        ('max_depth', 'variable_count')
+        """
         given = [comparisons] if isinstance(comparisons, str) else comparisons
         names = self.names if given is None else tuple(dict.fromkeys(given))
         if not names:
@@ -95,12 +186,14 @@ class Dissimilarities(ReadOnly):
             check_choice("The comparison", name, self.names)
         normalize = self.normalize if normalize is None else normalize
         check_choice("normalize", normalize, NORMALIZATIONS)
-        own = {name: self.weights[name] for name in names}
+        present = {name: self.weights[name] for name in names}
         kept = [*names, SHARED_LABELS] if "kendall_colijn" in names else names
+        if weights is None and any(present.values()):
+            weights = present
         return replace(
             self,
             normalize=normalize,
-            weights=read_weights(names, own if weights is None and any(own.values()) else weights),
+            weights=read_weights(names, weights),
             _parts={name: self._parts[name] for name in kept},
         )
 

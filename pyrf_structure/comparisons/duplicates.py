@@ -8,17 +8,26 @@ from pyrf_structure.forest.forest import require_forest
 
 
 def find_duplicates(forest: Forest, *, exact: bool = True) -> list[list[int]]:
-    """Groups of two or more equal trees, however their nodes are numbered.
+    """Find the trees that are equal, however their nodes are numbered.
 
     Parameters
     ----------
-    exact
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    exact : bool, default True
         With True, thresholds, category sets and leaf values must be equal too. With False, the
         same shape and variables are enough: the thesis's comparisons see no more than that.
 
+    Returns
+    -------
+    list of list of int
+        The numbers of the trees in each group of two or more.
+
     Examples
     --------
-    >>> find_duplicates(forest.subset([4, 9, 4]))  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> prs.find_duplicates(forest.subset([4, 9, 4]))
     [[0, 2]]
     """
     require_forest(forest)

@@ -73,11 +73,11 @@ def intern_labels(batches: Sequence[Nodes], sets: Sequence[LabelSets]) -> LabelS
 
 def _triples(feature: Ints, parent: Ints) -> tuple[Ints, Ints, Ints]:
     # Index -1 reaches the appended 0: the variable of an ancestor that does not exist.
-    own = feature.astype(np.int64) + 1
-    above = np.append(own, 0).take(parent)
-    return own, above, np.append(above, 0).take(parent)
+    at_node = feature.astype(np.int64) + 1
+    above = np.append(at_node, 0).take(parent)
+    return at_node, above, np.append(above, 0).take(parent)
 
 
 def _packed(feature: Ints, parent: Ints) -> Ints:
-    own, above, top = _triples(feature, parent)
-    return (own << 2 * _BITS) | (above << _BITS) | top
+    at_node, above, top = _triples(feature, parent)
+    return (at_node << 2 * _BITS) | (above << _BITS) | top

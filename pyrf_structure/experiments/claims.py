@@ -146,8 +146,8 @@ def _tests_pass(wanted: bool, comparisons: list[str], part: Part) -> Finding:
 
 
 def _trees_converge(candidates: str, part: Part) -> Finding:
-    own = part.tables["identifiability"].query("candidates == @candidates")
-    means = own.groupby("n_rows")[["split_paths", "prediction"]].mean()
+    trials = part.tables["identifiability"].query("candidates == @candidates")
+    means = trials.groupby("n_rows")[["split_paths", "prediction"]].mean()
     (first, wrong_first), (last, wrong_last) = means.iloc[0], means.iloc[-1]
     return last <= _NEAR_IN_STRUCTURE, (
         f"from {means.index[0]:,} to {means.index[-1]:,} rows, split_paths goes {first:.2f} to "

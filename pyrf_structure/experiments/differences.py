@@ -21,16 +21,29 @@ def paired_differences(
 
     Parameters
     ----------
-    scores
+    scores : pandas.DataFrame
         From ``repeated_splits``.
-    test_size
+    baseline : str, default "forest"
+        The method that the others are set against.
+    test_size : float, optional
         By default what ``repeated_splits`` used, or 0.25 for a table read back from a file.
+    confidence : float, default 0.95
+        The level of the intervals.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``method``, ``baseline``, the mean ``difference``, its interval from ``low`` to ``high``,
         and a ``p_value``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> scores = prs.repeated_splits(X, y, 3, engine="sklearn", n_trees=10,
+    ...                              methods=["forest", "random_trees"])
+    >>> prs.experiments.paired_differences(scores)["method"].tolist()
+    ['random_trees']
     """
     share = scores.attrs.get("test_size", 0.25) if test_size is None else test_size
     if not (0 < share < 1 and 0 < confidence < 1):
@@ -39,8 +52,11 @@ def paired_differences(
         raise InputError("A method has several scores in one split; choose one n_clusters first.")
     wide = scores.pivot(index="split", columns="method", values="score")[scores["method"].unique()]
     check_choice("baseline", baseline, list(wide))
-    differences, n = wide.drop(columns=baseline).sub(wide[baseline], axis=0), len(wide)
-    mean, error = differences.mean(), np.sqrt(differences.var() * (1 / n + share / (1 - share)))
+    differences = wide.drop(columns=baseline).sub(wide[baseline], axis=0)
+    n = len(differences)
+    test_to_train = share / (1 - share)
+    mean = differences.mean()
+    error = np.sqrt(differences.var() * (1 / n + test_to_train))
     margin = error * stats.t.ppf((1 + confidence) / 2, n - 1)
     table = pd.DataFrame(
         {

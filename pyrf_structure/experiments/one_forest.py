@@ -34,7 +34,43 @@ def single_forest(
 ) -> Analysis:
     """Split the table once, grow a forest with importances, and analyse it on the test rows.
 
-    The result holds all that the thesis's heatmaps, dendrograms, maps and t-tests need.
+    Parameters
+    ----------
+    X : DataFrame or array
+        The predictors.
+    y : array-like
+        One target a row.
+    n_trees : int, default 100
+        The size of the forest.
+    n_clusters : int, default 3
+        As in ``cluster``.
+    engine : str, default "auto"
+        What grows the forest, as in ``fit_forest``.
+    backend : str, default "auto"
+        As in ``compare``.
+    seed : int, default 0
+        For every random choice.
+    test_size : float, default 0.25
+        The share of rows that are held out.
+    task : str, default "auto"
+        As in ``fit_forest``.
+    categorical : str or list of str, optional
+        Columns to treat as categories.
+    drop : str or list of str, optional
+        Columns to leave out.
+
+    Returns
+    -------
+    Analysis
+        All that the thesis's heatmaps, dendrograms, maps and t-tests need.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> analysis = prs.experiments.single_forest(X, y, 20, engine="sklearn", backend="python")
+    >>> analysis.evaluation.is_held_out
+    True
     """
     table = as_table(X, y, task, categorical, drop)
     train, test = table.split(test_size, np.random.default_rng(check_seed(seed)))
@@ -55,7 +91,27 @@ def single_forest(
 
 
 def variable_importance(forest: Forest) -> pd.DataFrame:
-    """The model's own ``impurity`` (Gini) and ``permutation`` importance; NaN if unmeasured."""
+    """List the importances that the model's library measured.
+
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a ``variable``, with its ``impurity`` (Gini) and ``permutation`` importance; NaN
+        where one was not measured.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> table = prs.experiments.variable_importance(forest)
+    >>> sorted(table.nlargest(2, "impurity")["variable"])
+    ['Petal.Length', 'Petal.Width']
+    """
     require_forest(forest)
     return pd.DataFrame(
         {
@@ -67,25 +123,43 @@ def variable_importance(forest: Forest) -> pd.DataFrame:
 
 
 def target_correlations(X: Any, y: Any, *, task: str = "auto") -> pd.DataFrame:
-    """How strongly each ``variable`` goes with the target (the thesis's Figure 3.12).
+    """Measure how strongly each variable goes with the target (the thesis's Figure 3.12).
 
-    ``correlation`` is Pearson's for a number against a number, or against the second of two
-    classes. Where categories leave no sign, it is the correlation ratio or Cramér's V.
+    Parameters
+    ----------
+    X : DataFrame or array
+        The predictors.
+    y : array-like
+        One target a row.
+    task : str, default "auto"
+        As in ``fit_forest``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a ``variable``. Its ``correlation`` is Pearson's for a number against a number, or
+        against the second of two classes. Where categories leave no sign, it is the correlation
+        ratio or Cramér's V.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> table = prs.experiments.target_correlations(*prs.datasets.load_iris())
+    >>> table["correlation"].round(2).tolist()
+    [0.79, 0.63, 0.97, 0.96]
     """
     training = prepare(X, y, most_unordered=np.size(y), task=task)
     outputs = training.target.as_outputs()
     target = outputs[:, 1:] if outputs.shape[1] > 1 else outputs
-    correlations = [
-        _correlation(
-            column[:, None] == np.unique(column)[1:] if f.levels else column[:, None], target
-        )
-        for f, column in zip(training.predictors.features, training.predictors.rows.T, strict=True)
-    ]
+    correlations = []
+    for index, feature in enumerate(training.predictors.features):
+        column = training.predictors.rows[:, [index]]
+        if feature.levels:
+            column = column == np.unique(column)[1:]  # dummies, without the first
+        correlations.append(_correlation(column, target))
     names = [feature.name for feature in training.predictors.features]
-    table, classes = (
-        pd.DataFrame({"variable": names, "correlation": correlations}),
-        training.target.classes,
-    )
+    table = pd.DataFrame({"variable": names, "correlation": correlations})
+    classes = training.target.classes
     if classes and len(classes) == 2:
         table.attrs["positive_class"] = str(classes[1])
     return table
@@ -102,7 +176,32 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def group_scores(forest: Forest, X: Any, y: Any, groups: Any) -> pd.DataFrame:
-    """Each ``tree``'s ``score`` on each ``group`` of rows (the thesis's Figure 3.20)."""
+    """Score each tree on each group of rows (the thesis's Figure 3.20).
+
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    X : DataFrame or array
+        The predictors.
+    y : array-like
+        One target a row.
+    groups : array-like
+        Each row's group.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a ``tree`` and ``group``, with its ``score``: accuracy or RMSE.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20)
+    >>> prs.experiments.group_scores(forest, X, y, groups=y).shape
+    (60, 3)
+    """
     require_forest(forest)
     forest.output.require_averaging("The score of one tree")
     rows = checked_rows(forest, X, y)
@@ -110,8 +209,8 @@ def group_scores(forest: Forest, X: Any, y: Any, groups: Any) -> pd.DataFrame:
     members = column.groupby(column, observed=True).indices
     singly = subset_outputs(forest, rows, list(np.arange(len(forest))[:, None]))
     records = [
-        (tree, group, forest.output.score_outputs(outputs[own], target[own]))
+        (tree, group, forest.output.score_outputs(outputs[in_group], target[in_group]))
         for tree, outputs in enumerate(singly)
-        for group, own in members.items()
+        for group, in_group in members.items()
     ]
     return pd.DataFrame(records, columns=["tree", "group", "score"])

@@ -39,16 +39,38 @@ def identifiability(
 
     Parameters
     ----------
-    tree
+    tree : list, optional
         The true tree as nested lists. By default each repeat draws its own, again and again
         until each class has a fifth of the rows.
+    sample_sizes : list of int, default _SIZES
+        The numbers of rows to try.
+    n_repeats : int, default 20
+        How often to draw rows and grow forests at each size.
+    n_variables : int, default 10
+        How many variables there are, named V1, V2 and so on.
+    engine : str, default "auto"
+        What grows the forests, as in ``fit_forest``.
+    seed : int, default 0
+        For every random choice.
+    n_jobs : int, optional
+        Local processes, as in scikit-learn.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to work on instead.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         One row a ``repeat``, ``n_rows``, ``candidates`` (``"all"`` or ``"sqrt"``) and ``tree``,
         with its ``n_nodes``, the ``true_nodes``, and its distances from the true tree:
         ``split_paths``, ``symmetric_difference``, and ``prediction`` on fresh rows.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> table = prs.experiments.identifiability([1, 0.0, False, True], [50, 200], 1,
+    ...                                         engine="sklearn")
+    >>> sorted(set(table["n_rows"]))
+    [50, 200]
     """
     sizes = [check_count("A sample size", size, minimum=2) for size in sample_sizes]
     task = partial(_repeat, tree, sizes, n_variables, choose_engine(engine), check_seed(seed))

@@ -45,12 +45,12 @@ def draw_seed(rng: np.random.Generator) -> int:
 def claim_folder(folder: Path, settings: Mapping[str, Any]) -> None:
     """Mark a folder as holding results of these settings, or refuse if it holds others."""
     path = folder / "settings.json"
-    own = json.loads(json.dumps({"version": __version__, **settings}))
+    wanted = json.loads(json.dumps({"version": __version__, **settings}))
     with taking_turns(folder):
         if not path.exists():
-            _write(path, own)
-    if (found := _read(path)) != own:
-        different = [name for name in found | own if found.get(name) != own.get(name)]
+            _write(path, wanted)
+    if (found := _read(path)) != wanted:
+        different = [name for name in found | wanted if found.get(name) != wanted.get(name)]
         raise InputError(
             f"{folder} holds results made with other settings ({quoted(different)}); "
             "use another folder, or the same settings."

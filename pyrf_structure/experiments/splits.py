@@ -48,25 +48,55 @@ def repeated_splits(
 
     Parameters
     ----------
-    methods
+    X : DataFrame or array
+        The predictors.
+    y : array-like
+        One target a row.
+    n_splits : int, default 100
+        How many random splits.
+    n_clusters : int, default 3
+        How many trees stand for the forest.
+    engine : str, default "auto"
+        What grows the forests, as in ``fit_forest``.
+    seed : int, default 0
+        For every random choice.
+    n_jobs : int, optional
+        Local processes, as in scikit-learn.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to work on instead.
+    methods : list of str, default METHODS
         Of ``forest``; ``n_clusters`` of its trees as ``center_trees``, ``random_trees`` (a mean
         over 50 draws), ``selected_trees`` and ``refitted_trees``; ``single_tree``, pruned by
         cross-validation with ``criterion`` ``"gini"`` or ``"entropy"``; and ``linear``.
-    n_jobs, scheduler
-        Local processes as in scikit-learn, or the address or Client of a Dask cluster.
-    checkpoint
+    n_trees : int, default 100
+        The size of each forest.
+    test_size : float, default 0.25
+        The share of rows that are held out.
+    criterion : str, default "gini"
+        For ``single_tree``: ``"gini"`` or ``"entropy"``.
+    task : str, default "auto"
+        As in ``fit_forest``.
+    categorical : str or list of str, optional
+        Columns to treat as categories.
+    drop : str or list of str, optional
+        Columns to leave out.
+    checkpoint : str or path, optional
         A folder in which finished splits are kept, so that a stopped run goes on where it was.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``split``, ``method`` and ``score``: accuracy, in which a tied vote earns its share, or
         RMSE for regression.
 
     Examples
     --------
-    >>> scores = repeated_splits(X, y, n_splits=30, n_jobs=-1)  # doctest: +SKIP
-    >>> experiments.paired_differences(scores, "random_trees")  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> scores = prs.repeated_splits(X, y, 3, engine="sklearn", n_trees=10,
+    ...                              methods=["forest", "random_trees"])
+    >>> scores.shape
+    (6, 3)
     """
     counts = (check_count("n_clusters", n_clusters),)
     plan = make_plan(methods, counts, engine, n_trees, test_size, criterion, seed)
@@ -94,10 +124,49 @@ def score_by_clusters(
 ) -> pd.DataFrame:
     """``repeated_splits`` for 1 to ``max_clusters`` trees (the thesis's Figure 3.16).
 
+    Parameters
+    ----------
+    X : DataFrame or array
+        The predictors.
+    y : array-like
+        One target a row.
+    n_splits : int, default 100
+        How many random splits.
+    max_clusters : int, default 20
+        The greatest number of trees to try.
+    engine : str, default "auto"
+        What grows the forests, as in ``fit_forest``.
+    seed : int, default 0
+        For every random choice.
+    n_jobs : int, optional
+        Local processes, as in scikit-learn.
+    n_trees : int, default 100
+        The size of each forest.
+    test_size : float, default 0.25
+        The share of rows that are held out.
+    task : str, default "auto"
+        As in ``fit_forest``.
+    categorical : str or list of str, optional
+        Columns to treat as categories.
+    drop : str or list of str, optional
+        Columns to leave out.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster to work on instead.
+    checkpoint : str or path, optional
+        A folder in which finished splits are kept, so that a stopped run goes on where it was.
+
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``split``, ``method``, ``n_clusters`` (0 for the whole forest) and ``score``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> scores = prs.experiments.score_by_clusters(X, y, 1, 2, engine="sklearn", n_trees=10)
+    >>> sorted(set(scores["n_clusters"]))
+    [0, 1, 2]
     """
     counts = tuple(range(1, check_count("max_clusters", max_clusters) + 1))
     plan = make_plan(("forest", *FEW_TREES), counts, engine, n_trees, test_size, "gini", seed)

@@ -47,25 +47,25 @@ def fit_forest(
 
     Parameters
     ----------
-    X, y
+    X, y : array-like
         The predictors, and one target a row. Rows whose target is missing are left out.
-    engine
+    engine : str, default "auto"
         ``"r"`` gives the forest of ``set.seed(seed); randomForest(x, y, ntree = n_trees)``, and
         ``"sklearn"`` scikit-learn's, with R's defaults. ``"auto"`` takes R if it is there.
         R works in a process of its own, so Ctrl-C stops it at once.
-    n_trees, seed
+    n_trees, seed : int
         How many trees, and the seed of the engine's random numbers.
-    task
+    task : str, default "auto"
         ``"classification"`` or ``"regression"``. ``"auto"`` takes text, and up to 10 distinct
         whole numbers, as classes.
-    categorical, drop
+    categorical, drop : str or list of str, optional
         Columns to treat as categories, and columns to leave out.
-    max_features
+    max_features : int, optional
         Candidate variables at each split: by default the root of their number for
         classification, and a third for regression.
-    importance
+    importance : bool, default False
         Also measure permutation importance. In R that uses random numbers, so the trees change.
-    n_jobs
+    n_jobs : int, optional
         Threads for scikit-learn. R uses one.
 
     Returns
@@ -75,8 +75,9 @@ def fit_forest(
 
     Examples
     --------
-    >>> from pyrf_structure.datasets import load_iris
-    >>> len(fit_forest(*load_iris(), engine="sklearn", n_trees=20))
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> len(prs.fit_forest(X, y, engine="sklearn", n_trees=20))
     20
     """
     check_forest_size(check_count("n_trees", n_trees))
@@ -128,10 +129,8 @@ def grow(
         model = _fit_in_scikit_learn(training, n_trees, seed, max_features, n_threads)
         seconds = thread_seconds() - started
         grown = read_forest(model)
-        rows, bags = (
-            at_precision(training.predictors.rows, grown.precision),
-            model.estimators_samples_,
-        )
+        rows = at_precision(training.predictors.rows, grown.precision)
+        bags = model.estimators_samples_
         rng = np.random.default_rng(seed) if importance else None
         summary = out_of_bag.measure(grown, bags, rows, training.target.values, rng)
         grown = replace(grown, fit_summary=summary)

@@ -24,13 +24,13 @@ def measure(
     def error(outputs: Floats, truth: NDArray[Any]) -> float:
         return float(forest.output.losses(forest.output.decisions(outputs), truth).mean())
 
-    def rise(tree: Tree, own: Floats, truth: NDArray[Any], rng: np.random.Generator) -> Floats:
-        before, rises = error(next(leaf_values([tree], own)), truth), np.zeros(own.shape[1])
+    def rise(tree: Tree, unseen: Floats, truth: NDArray[Any], rng: np.random.Generator) -> Floats:
+        before, rises = error(next(leaf_values([tree], unseen)), truth), np.zeros(unseen.shape[1])
         for variable in np.unique(tree.feature[~tree.is_leaf]):
-            column = own[:, variable].copy()
-            own[:, variable] = rng.permutation(column)
-            rises[variable] = error(next(leaf_values([tree], own)), truth) - before
-            own[:, variable] = column
+            column = unseen[:, variable].copy()
+            unseen[:, variable] = rng.permutation(column)
+            rises[variable] = error(next(leaf_values([tree], unseen)), truth) - before
+            unseen[:, variable] = column
         return rises
 
     totals, counts = np.zeros((len(rows), forest.output.n_leaf_values)), np.zeros(len(rows))

@@ -21,25 +21,37 @@ class Feature:
 
     Attributes
     ----------
-    levels
+    name : str
+        The column's name.
+    levels : tuple of str or None
         Category labels; a label's code is its position. None for numbers and dates, and empty
         where the model did not keep them.
-    is_date
+    is_date : bool
         The column holds dates, encoded as days since 1970-01-01.
-    fill
+    fill : float or None
         The encoded value that stands in for a missing one. With None, a missing value follows
         each split's own direction, or is refused when ``allows_missing`` is false.
-    unseen_code
+    allows_missing : bool
+        Whether the model has a rule for a missing value.
+    unseen_code : int or None
         The code of a label outside ``levels``; -1 treats it as missing and None refuses it.
-    zero_is_missing
+    zero_is_missing : bool
         Zeros are routed like missing values, as LightGBM can be told to do.
-    missing_marker
+    missing_marker : float or None
         A number that stands for a missing value, as XGBoost can be told with ``missing=``.
-    unplaced_levels
+    unplaced_levels : tuple of tuple of str
         LightGBM keeps lists of categories without saying whose they are. On each variable that
         may own one, these are all the lists in doubt, in the order of their owners.
-    position
+    position : int or None
         The variable's column in an unnamed training table, when fitting left other columns out.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_birth_weight(), engine="sklearn", n_trees=5)
+    >>> race = forest.features[forest.feature_names.index("race")]
+    >>> sorted(race.levels)
+    ['black', 'other', 'white']
     """
 
     name: str

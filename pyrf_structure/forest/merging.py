@@ -26,7 +26,7 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
 
     Parameters
     ----------
-    forests
+    forests : list of Forest
         One or more forests.
 
     Returns
@@ -37,7 +37,7 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
 
     Examples
     --------
-    >>> from pyrf_structure import datasets, fit_forest
+    >>> from pyrf_structure import datasets, fit_forest, merge_forests
     >>> X, y = datasets.load_iris()
     >>> parts = [fit_forest(X, y, n_trees=5, seed=seed, engine="sklearn") for seed in (1, 2)]
     >>> len(merge_forests(parts))
@@ -53,7 +53,7 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
     if len(parts) == 1:
         return first
     by_name = [dict(zip(part.feature_names, part.features, strict=True)) for part in parts]
-    features = [_merge_feature([own[name] for own in by_name]) for name in first.feature_names]
+    features = [_merge_feature([named[name] for named in by_name]) for name in first.feature_names]
     same_precision = len({part.precision for part in parts}) == 1
     trees = [
         tree for part in parts for tree in _translate(part, first, features, not same_precision)
@@ -131,7 +131,9 @@ def _cutoffs_by_class(part: Forest, first: Forest) -> tuple[float, ...] | None:
     cutoff = part.aggregation.cutoff
     if cutoff is None:
         return None
-    return tuple(cutoff[own] for own in match_labels(first.classes or (), part.classes or ()))
+    return tuple(
+        cutoff[position] for position in match_labels(first.classes or (), part.classes or ())
+    )
 
 
 def _merge_terms(parts: Sequence[Forest]) -> dict[str, Term]:
@@ -193,9 +195,9 @@ def _translate(
     position = {feature.name: index for index, feature in enumerate(features)}
     numbers = np.array([*(position[name] for name in part.feature_names), -1])
     changed = {
-        index: (own, features[numbers[index]])
-        for index, own in enumerate(part.features)
-        if own != features[numbers[index]]
+        index: (feature, features[numbers[index]])
+        for index, feature in enumerate(part.features)
+        if feature != features[numbers[index]]
     }
     n_outputs = part.output.n_leaf_values
     classes = match_labels(first.classes or (), part.classes or ())
@@ -214,13 +216,15 @@ def _recode(tree: Tree, changed: dict[int, tuple[Feature, Feature]]) -> Tree:
     widest = max(len(merged.levels or ()) + 1 for _, merged in changed.values())
     width = max(widest, tree.left_categories.shape[1])
     sets = [tree.left_categories]
-    for index, (own, merged) in changed.items():
+    for index, (feature, merged) in changed.items():
         nodes = np.flatnonzero(tree.feature == index)
-        fill = np.nan if own.fill is None else own.fill
+        fill = np.nan if feature.fill is None else feature.fill
         missing_left[nodes] = goes_left(tree, nodes, np.full(len(nodes), fill))
-        if own.levels is not None:
-            unseen = fill if own.unseen_code in (None, TREAT_AS_MISSING) else own.unseen_code
-            known = np.append(match_labels(merged.levels or (), own.levels), -1)
+        if feature.levels is not None:
+            unseen = (
+                fill if feature.unseen_code in (None, TREAT_AS_MISSING) else feature.unseen_code
+            )
+            known = np.append(match_labels(merged.levels or (), feature.levels), -1)
             codes = np.where(known < 0, np.float64(unseen), known)
             left = goes_left(tree, np.repeat(nodes, len(codes)), np.tile(codes, len(nodes)))
             category_row[nodes] = sum(map(len, sets)) + np.arange(len(nodes))

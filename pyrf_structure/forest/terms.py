@@ -132,8 +132,8 @@ def add_terms(names: Iterable[str], terms: Mapping[str, Term], X: Any) -> Any:
                 computed[name] = _evaluate(term, frame)
         elif find_column(frame, name) is None:
             raise _lacking(name, absent if is_known(term) else [])
-    own = frame.drop(columns=list(computed), errors="ignore")
-    return pd.concat([own, pd.DataFrame(computed, index=frame.index)], axis=1)
+    plain = frame.drop(columns=list(computed), errors="ignore")
+    return pd.concat([plain, pd.DataFrame(computed, index=frame.index)], axis=1)
 
 
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series | None:

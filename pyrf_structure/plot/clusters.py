@@ -37,6 +37,29 @@ def heatmap(
     """The distances in dendrogram order, with both dendrograms, a colour key and a histogram.
 
     Past 1,000 trees, 1,000 evenly spaced ones give the pixels.
+
+    Parameters
+    ----------
+    dissimilarities : Dissimilarities
+        From ``compare``.
+    clustering : Clustering
+        From ``cluster``.
+    comparison : str, default "combined"
+        Whose distances to show. The order is always the clustering's.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> distances = prs.compare(forest, backend="python")
+    >>> figure = prs.plot.heatmap(distances, prs.cluster(distances, 3))
     """
     require_dissimilarities(dissimilarities)
     n_trees = dissimilarities.n_trees
@@ -63,9 +86,8 @@ def heatmap(
     main.yaxis.tick_right()
     for axis, length in zip((main.xaxis, main.yaxis), style.inches(main), strict=True):
         _number_trees(axis, layout.order, length)
-    main.set_xlabel(
-        f"{n_trees:,} trees" + f", of which {len(shown):,} are drawn" * (len(shown) < n_trees)
-    )
+    drawn = f", of which {len(shown):,} are drawn" if len(shown) < n_trees else ""
+    main.set_xlabel(f"{n_trees:,} trees{drawn}")
     tallest = layout.heights.max() * 1.02 or 1
     _draw_brackets(top, layout, upright=True)
     _draw_brackets(side, layout, upright=False)
@@ -121,7 +143,31 @@ def dendrogram(
     cluster_scores: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """The dendrogram in cluster colours; given scores, each tree's below it (Figure 3.17)."""
+    """The dendrogram in cluster colours; given scores, each tree's below it (Figure 3.17).
+
+    Parameters
+    ----------
+    clustering : Clustering
+        From ``cluster``.
+    tree_scores : array-like, optional
+        One a tree, drawn as dots.
+    cluster_scores : array-like, optional
+        One a cluster, written in the legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+    >>> figure = prs.plot.dendrogram(clustering)
+    """
     require_clustering(clustering)
     layout, n_trees = lay_out_dendrogram(clustering), len(clustering.labels)
     figure, ax = canvas(ax, 9, 4 if tree_scores is None else 5.2)
@@ -151,7 +197,29 @@ def dendrogram(
 
 @styled
 def mds(clustering: Clustering, cluster: int | None = None, *, ax: Axes | None = None) -> Figure:
-    """The forest's MDS map, or one cluster's own, marking the mean and the centre trees."""
+    """The forest's MDS map, or one cluster's own, marking the mean and the centre trees.
+
+    Parameters
+    ----------
+    clustering : Clustering
+        From ``cluster``.
+    cluster : int, optional
+        The cluster whose own map to draw, in place of the forest's.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+    >>> figure = prs.plot.mds(clustering)
+    """
     require_clustering(clustering)
     if cluster is not None and check_count("cluster", cluster, 0) >= clustering.n_clusters:
         raise InputError(f"There is no cluster {cluster}; the last is {clustering.n_clusters - 1}.")
@@ -182,14 +250,34 @@ def mds(clustering: Clustering, cluster: int | None = None, *, ax: Axes | None =
 
 @styled
 def cluster_maps(clustering: Clustering, *, ax: Axes | None = None) -> Figure:
-    """Each cluster's own MDS map (Figure 3.9); of the 12 largest, if there are more."""
+    """Each cluster's own MDS map (Figure 3.9); of the 12 largest, if there are more.
+
+    Parameters
+    ----------
+    clustering : Clustering
+        From ``cluster``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+    >>> figure = prs.plot.cluster_maps(clustering)
+    """
     require_clustering(clustering)
     clusters = np.sort(np.argsort(-np.bincount(clustering.labels), kind="stable")[:_MOST_MAPS])
     columns = min(len(clusters), 3)
     rows = -(-len(clusters) // columns)
     figure, axes = style.panels(ax, rows, columns, 3.3 * columns, 3.2 * rows)
-    for cluster, own in zip(clusters.tolist(), axes, strict=False):
-        mds(clustering, cluster, ax=own)
+    for cluster, panel in zip(clusters.tolist(), axes, strict=False):
+        mds(clustering, cluster, ax=panel)
     for unused in axes[len(clusters) :]:
         unused.set_axis_off()
     return figure

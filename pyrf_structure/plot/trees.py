@@ -41,11 +41,28 @@ def tree(
 
     Parameters
     ----------
-    labels
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    index : int, default 0
+        The tree's number.
+    labels : str, default "variables"
         ``"variables"`` for names and conditions, or ``"triples"`` for the thesis's labels:
         (variable, parent's, grandparent's), with variables from 1.
-    max_depth
+    max_depth : int, optional
         How deep to draw. By default, as deep as can be read; the rest is counted.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> figure = prs.plot.tree(forest, 3)
     """
     (chosen,), (is_shown,) = _choose(forest, [index], labels, max_depth)
     figure, ax = style.canvas(ax, *_size(chosen, is_shown))
@@ -64,28 +81,75 @@ def tree_pair(
     max_depth: int | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """Two trees side by side, marking the labels that Kendall-Colijn compares."""
+    """Two trees side by side, marking the labels that Kendall-Colijn compares.
+
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    first, second : int
+        The trees' numbers.
+    labels : str, default "triples"
+        As in ``tree``.
+    max_depth : int, optional
+        As in ``tree``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> figure = prs.plot.tree_pair(forest, 3, 7)
+    """
     trees, shown = _choose(forest, [first, second], labels, max_depth)
     width, height = np.max([_size(*one) for one in zip(trees, shown, strict=True)], axis=0)
     figure, axes = style.panels(
         ax, 1, 2, 2 * width * (0.8 if labels == "triples" else 1), height + 0.2
     )
     marked = shared_nodes(*trees)
-    for own, index, one, is_shown, nodes in zip(
+    for panel, index, one, is_shown, nodes in zip(
         axes, (first, second), trees, shown, marked, strict=True
     ):
-        _draw(own, forest, one, is_shown, labels, set(nodes.tolist()))
-        in_view = f", {is_shown[nodes].sum()} in view" * (not is_shown[nodes].all())
-        own.set_title(
+        _draw(panel, forest, one, is_shown, labels, set(nodes.tolist()))
+        in_view = "" if is_shown[nodes].all() else f", {is_shown[nodes].sum()} in view"
+        panel.set_title(
             f"{_title(forest, index, is_shown)}\nShared labels, in bold: {len(nodes)}{in_view}"
         )
-        own.set_ylim(max(t.depth[s].max() for t, s in zip(trees, shown, strict=True)) + 0.5, -0.5)
+        panel.set_ylim(max(t.depth[s].max() for t, s in zip(trees, shown, strict=True)) + 0.5, -0.5)
     return figure
 
 
 @styled
 def tree_grid(forest: Forest, clustering: Clustering, *, ax: Axes | None = None) -> Figure:
-    """The shape and root variable of every tree of a small forest, cluster by cluster."""
+    """The shape and root variable of every tree of a small forest, cluster by cluster.
+
+    Parameters
+    ----------
+    forest : Forest
+        The trees, from ``fit_forest`` or ``read_forest``.
+    clustering : Clustering
+        From ``cluster``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Ready for ``savefig``.
+
+    Examples
+    --------
+    >>> import pyrf_structure as prs
+    >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
+    >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
+    >>> figure = prs.plot.tree_grid(forest, clustering)
+    """
     require_forest(forest)
     require_same_trees(len(forest), clustering)
     if len(forest) > _MOST_IN_A_GRID:
@@ -93,16 +157,16 @@ def tree_grid(forest: Forest, clustering: Clustering, *, ax: Axes | None = None)
     rows = -(-len(forest) // 5)
     figure, axes = style.panels(ax, rows, 5, 10, 1.9 * rows)
     deepest, names = max(one.max_depth for one in forest.trees), [*forest.feature_names, "none"]
-    for own in axes:
-        own.set_axis_off()
-    for own, index in zip(axes, np.argsort(clustering.labels, kind="stable"), strict=False):
+    for panel in axes:
+        panel.set_axis_off()
+    for panel, index in zip(axes, np.argsort(clustering.labels, kind="stable"), strict=False):
         one, label = forest.trees[index], clustering.labels[index]
         is_shown = np.ones(one.n_nodes, dtype=bool)
-        _draw_edges(own, one, is_shown, tree_places(one, is_shown), style.cluster_color(label))
-        own.set_ylim(deepest + 0.5, -0.5)
+        _draw_edges(panel, one, is_shown, tree_places(one, is_shown), style.cluster_color(label))
+        panel.set_ylim(deepest + 0.5, -0.5)
         root = style.shorten(names[one.feature[0]], 16)
-        star = " ★" * (index in clustering.centers)
-        own.set_title(
+        star = " ★" if index in clustering.centers else ""
+        panel.set_title(
             f"Tree {index}{star}, cluster {label}\n{root}; depth {one.max_depth}", fontsize=8
         )
     return figure
@@ -125,11 +189,11 @@ def _size(tree: Tree, is_shown: Bools) -> tuple[float, float]:
 
 
 def _title(forest: Forest, index: int, is_shown: Bools) -> str:
-    own = forest.trees[index]
+    chosen = forest.trees[index]
     name = "Summary tree" if forest.source == "distillation" else f"Tree {index}"
     if is_shown.all():
         return name
-    return f"{name}: {is_shown.sum()} of {own.n_nodes:,} nodes, depth {own.max_depth} in all"
+    return f"{name}: {is_shown.sum()} of {chosen.n_nodes:,} nodes, depth {chosen.max_depth} in all"
 
 
 def _draw_edges(ax: Axes, tree: Tree, is_shown: Bools, places: Floats, color: str) -> None:

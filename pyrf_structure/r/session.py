@@ -100,12 +100,12 @@ def evaluate(function: str, /, *args: Any, **kwargs: Any) -> Any:
     if interrupted[0]:
         raise KeyboardInterrupt
     if len(error):
-        said = " ".join(error[0].split())
-        if any(words in said for words in _OUT_OF_MEMORY):
+        message = " ".join(error[0].split())
+        if any(words in message for words in _OUT_OF_MEMORY):
             raise InputError(
-                f"R ran out of memory in {function} ({said}); allow more, or use fewer trees."
+                f"R ran out of memory in {function} ({message}); allow more, or use fewer trees."
             )
-        raise PyrfError(f"R stopped in {function}: {said}")
+        raise PyrfError(f"R stopped in {function}: {message}")
     return value
 
 

@@ -83,8 +83,8 @@ class _Worker:
         code = self.process.wait()
         if code == -signal.SIGINT:
             return KeyboardInterrupt()
-        said = self._log.read_text(errors="replace").strip().splitlines()
-        detail = f"exit code {code}" + (f", {said[-1][:160]}" if said else "")
+        log_lines = self._log.read_text(errors="replace").strip().splitlines()
+        detail = f"exit code {code}" + (f", {log_lines[-1][:160]}" if log_lines else "")
         return PyrfError(
             f"R ended during {function} ({detail}); if memory ran out, use fewer trees or rows."
         )

@@ -32,18 +32,18 @@ def read_forest(
 
     Parameters
     ----------
-    model
+    model : object or path
         From randomForest, ranger, scikit-learn, XGBoost or LightGBM, bare or in its usual
         wrappers; or the path of one, or of a stacked ``getTree`` table.
-    allow_pickle
+    allow_pickle : bool, default False
         Load a pickle or joblib file, which **runs any code in it**.
-    feature_names, classes
+    feature_names, classes : list, optional
         Names for a model that keeps none, in training order.
-    levels
+    levels : mapping, optional
         Each categorical variable's categories in training order, where the model lacks them.
-    variable
+    variable : str, optional
         Which model to take from an ``.RData`` file that holds several.
-    missing
+    missing : float, optional
         The number that stood for a gap when an XGBoost model was fitted. Its files and Boosters
         do not keep it; a live XGBRegressor or XGBClassifier does.
 
@@ -59,9 +59,10 @@ def read_forest(
 
     Examples
     --------
+    >>> import pyrf_structure as prs
     >>> from sklearn.ensemble import RandomForestRegressor
     >>> model = RandomForestRegressor(5, random_state=0).fit([[1, 0], [2, 1], [3, 0]], [4, 5, 9])
-    >>> forest = read_forest(model, feature_names=["size", "sold"])
+    >>> forest = prs.read_forest(model, feature_names=["size", "sold"])
     >>> len(forest), forest.feature_names
     (5, ['size', 'sold'])
     """

@@ -23,10 +23,10 @@ class Hints:
     missing: float | None = None
     variable: str | None = None  # which model of a workspace
 
-    def names_for(self, own: Sequence[str]) -> Sequence[str]:
+    def names_for(self, in_model: Sequence[str]) -> Sequence[str]:
         """The user's names for the variables if there are any, else the model's."""
-        _check_count("feature_names", self.feature_names, len(own), "variables")
-        return self.feature_names or own
+        _check_count("feature_names", self.feature_names, len(in_model), "variables")
+        return self.feature_names or in_model
 
 
 def read_hints(

@@ -29,7 +29,7 @@ def ask(model: Any, X: Any) -> Answer:
         if not are_alike(model):
             raise ValueError("its trees differ in their columns or classes")
         return Answer(np.mean([ask(tree, X).outputs for tree in model], axis=0))
-    X = _named_as_in_fitting(model, X)
+    model, X = _with_names_as_fitted(model, X)
     if hasattr(model, "predict_proba"):
         labels = np.asarray(model.predict(X))
         return Answer(_as_columns(model.predict_proba(X)), labels if labels.ndim == 1 else None)
@@ -41,14 +41,16 @@ def ask(model: Any, X: Any) -> Answer:
     return Answer(_as_columns(model.inplace_predict(X)))
 
 
-def _named_as_in_fitting(model: Any, X: Any) -> Any:
+def _with_names_as_fitted(model: Any, X: Any) -> tuple[Any, Any]:
     """scikit-learn warns where only one side has names, of a call that the user never made."""
     names = getattr(model, "feature_names_in_", None)
-    if names is None:
-        return X.to_numpy(np.float64) if isinstance(model, BaseDecisionTree) and _is_frame(X) else X
-    is_plain_array = isinstance(X, np.ndarray) and X.shape[1:] == (len(names),)
-    has_categories = bool(getattr(getattr(model, "booster_", None), "pandas_categorical", None))
-    return pd.DataFrame(X, columns=names) if is_plain_array and not has_categories else X
+    if names is None and isinstance(model, BaseDecisionTree) and _is_frame(X):
+        return model, X.to_numpy(np.float64)
+    if names is None or not isinstance(X, np.ndarray) or hasattr(model, "get_booster"):
+        return model, X
+    if getattr(getattr(model, "booster_", None), "pandas_categorical", None):
+        return model.booster_, X  # LightGBM takes category codes only in an array
+    return model, pd.DataFrame(X, columns=names)
 
 
 def _as_columns(outputs: Any) -> Floats:

@@ -141,8 +141,10 @@ def _read_tree(block: Block, column: int, n_outputs: int) -> Tree:
     )
     listed = {}
     for node in np.flatnonzero(by_set).tolist():
-        own = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
-        listed[node] = np.flatnonzero(np.unpackbits(own.view(np.uint8), bitorder="little")).tolist()
+        bit_words = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
+        listed[node] = np.flatnonzero(
+            np.unpackbits(bit_words.view(np.uint8), bitorder="little")
+        ).tolist()
     # Values this near to 0 are read as 0, and so go right of the threshold just below it.
     threshold = np.where(threshold == -LIGHTGBM_ZERO, np.nextafter(threshold, -1), threshold)
     default_left = np.where(

@@ -54,13 +54,13 @@ def with_categories(
         options = _options(columns, lists, owners=stated) or _options(columns, lists, owners=set())
     if options is None:
         raise InputError("The model's categories fit none of its columns; it is damaged.")
-    placed = {number for own in options if len(own) == 1 for number in own}
+    placed = {number for candidates in options if len(candidates) == 1 for number in candidates}
     unplaced = tuple(levels for number, levels in enumerate(lists) if number not in placed)
     described = []
-    for feature, own in zip(features, options, strict=True):
-        if len(own) > 1:
+    for feature, candidates in zip(features, options, strict=True):
+        if len(candidates) > 1:
             feature = replace(feature, unplaced_levels=unplaced)
-        elif (number := own.pop()) is not None:
+        elif (number := candidates.pop()) is not None:
             feature = replace(feature, levels=lists[number] or None)
         described.append(feature)
     return tuple(described)

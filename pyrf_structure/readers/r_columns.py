@@ -65,7 +65,7 @@ def levels_by_own_name(hints: Hints, names: Sequence[str]) -> Mapping[str, tuple
     if hints.feature_names is None or len(hints.feature_names) != len(names):
         return hints.levels
     pairs = zip(names, hints.feature_names, strict=True)
-    return {own: hints.levels[given] for own, given in pairs if given in hints.levels}
+    return {name: hints.levels[given] for name, given in pairs if given in hints.levels}
 
 
 def levels_to_use(name: str, columns: Columns, given: Mapping[str, tuple[str, ...]]) -> Levels:

@@ -59,16 +59,18 @@ def matrix_columns(
         choices = []
         for index in uses.nonzero()[0]:
             name, term = variables[index]
-            own = levels[index]
-            if own is None:
+            categories = levels[index]
+            if categories is None:
                 choices.append([MatrixColumn(labels[index], term)])
                 continue
             keeps_all = uses[index] == 2 or name in one_hot or not first_level_is_dropped
             first_level_is_dropped |= uses[index] == 1  # one factor stands in for the intercept
             choices.append(
                 [
-                    MatrixColumn(labels[index] + own[code], ("dummy", term, own, code), name)
-                    for code in range(0 if keeps_all else 1, len(own))
+                    MatrixColumn(
+                        labels[index] + categories[code], ("dummy", term, categories, code), name
+                    )
+                    for code in range(0 if keeps_all else 1, len(categories))
                 ]
             )
         # The first variable's levels change fastest.

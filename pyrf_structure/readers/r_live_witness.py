@@ -42,10 +42,10 @@ class LiveWitness:
             rows = encode(forest, X)
             chosen = sample_indices(len(rows), MOST_CHECKED_ROWS, seed)
             outputs = forest_outputs(forest, rows[chosen])
-            said = self._ask(self._columns(forest, X, rows), chosen, seed)
+            reply = self._ask(self._columns(forest, X, rows), chosen, seed)
         except PyrfError as error:
             return ModelCheck(_AGAINST, remark=f"R could not predict ({str(error).rstrip('.')})")
-        return self._compare(forest, outputs, said)
+        return self._compare(forest, outputs, reply)
 
     def _columns(self, forest: Forest, X: Any, rows: Floats) -> _ForR:
         """Every column that R's predict wants, under R's name, with categories as codes."""
@@ -123,9 +123,9 @@ class LiveWitness:
             }
         return session.call("own_predictions", self.model, for_r, seed)
 
-    def _compare(self, forest: Forest, outputs: Floats, said: dict[str, Any]) -> ModelCheck:
+    def _compare(self, forest: Forest, outputs: Floats, reply: dict[str, Any]) -> ModelCheck:
         n_rows, classes = len(outputs), self.as_read.classes
-        answers = said["answer"][:n_rows]
+        answers = reply["answer"][:n_rows]
         if classes is None:
             is_answered = ~np.isnan(answers)
             gaps = np.abs(outputs[:, 0] - answers)
@@ -136,8 +136,8 @@ class LiveWitness:
             differs, gaps = ~_could_win(forest, outputs, winners), np.zeros(n_rows)
             # A note has told the user if caret's proportions are not the forest's.
             is_plain = not cautions_in(self.as_read.notes)
-            if said["shares"] is not None and is_plain:
-                shares = said["shares"][:n_rows, match_labels(classes, list(said["classes"]))]
+            if reply["shares"] is not None and is_plain:
+                shares = reply["shares"][:n_rows, match_labels(classes, list(reply["classes"]))]
                 gaps = np.abs(outputs - shares).max(axis=1)
                 differs |= gaps > _ROUNDING
         return ModelCheck(

@@ -37,8 +37,8 @@ def _account_for_splits(
 ) -> bool:
     n_splits = 0
     for index, tree in enumerate(trees):
-        own = np.arange(len(rows)) if is_in_bag is None else np.flatnonzero(is_in_bag[index])
-        waiting = [(0, own)]
+        at_root = np.arange(len(rows)) if is_in_bag is None else np.flatnonzero(is_in_bag[index])
+        waiting = [(0, at_root)]
         while waiting:
             node, reached = waiting.pop()
             if tree.left[node] < 0 or is_in_doubt[tree.feature[node]]:

@@ -92,9 +92,9 @@ def _features(saved: RValue, by_mask: Any, hints: Hints, stated: Columns) -> tup
     kept = saved["covariate.levels"].items() or [RValue()] * len(names)
     routes_missing = len(saved["child.nodeIDs"].items()[0].items()) > 2
     features = []
-    for name, own, masked in zip(names, kept, by_mask, strict=True):
-        levels = tuple(own.texts()) or levels_to_use(name, stated, given)
-        with_gaps = own.texts_with_gaps()
+    for name, in_model, masked in zip(names, kept, by_mask, strict=True):
+        levels = tuple(in_model.texts()) or levels_to_use(name, stated, given)
+        with_gaps = in_model.texts_with_gaps()
         features.append(
             Feature(
                 name,

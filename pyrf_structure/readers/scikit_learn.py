@@ -48,8 +48,8 @@ def read_model(model: Any, hints: Hints) -> Forest:
     columns = getattr(model, "estimators_features_", [None] * len(members))
     trees = [
         # The trees of an ensemble are fitted on class positions, and may not have seen them all.
-        _read_tree(one, own, None if one is model or classes is None else len(classes))
-        for one, own in zip(members, columns, strict=True)
+        _read_tree(one, its_columns, None if one is model or classes is None else len(classes))
+        for one, its_columns in zip(members, columns, strict=True)
     ]
     return _forest(model, trees, classes, _summary(model, members, trees))
 

@@ -209,7 +209,7 @@ def _features(saved: dict[str, Any], model: dict[str, Any]) -> Iterator[Feature]
     names = learner.get("feature_names") or [f"x{k}" for k in range(n_features)]
     if categories := model.get("cats", {}).get("enc"):
         yield from (
-            Feature(name, _levels(own)) for name, own in zip(names, categories, strict=True)
+            Feature(name, _levels(stored)) for name, stored in zip(names, categories, strict=True)
         )
         return
     # Before 3.1 the labels of a pandas Categorical were lost. A model fitted on an array, or with

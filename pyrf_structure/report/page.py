@@ -25,9 +25,20 @@ _METHODS = {
 def write_report(analysis: Analysis, path: PathLike) -> None:
     """Write one HTML file that works offline, with no server.
 
+    Parameters
+    ----------
+    analysis : Analysis
+        From ``analyze`` or ``load``.
+    path : str or path
+        The file to write. An earlier one is replaced only once the new one is whole.
+
     Examples
     --------
-    >>> write_report(analyze(model, X, y), "report.html")  # doctest: +SKIP
+    >>> import pyrf_structure as prs
+    >>> X, y = prs.datasets.load_iris()
+    >>> forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20)
+    >>> analysis = prs.analyze(forest, X, y, backend="python")
+    >>> prs.write_report(analysis, "report.html")
     """
     from plotly.offline import get_plotlyjs
 

@@ -24,16 +24,16 @@ def split_gains(forest: Forest, tree: int, X: Any, y: Any) -> pd.DataFrame:
 
     Parameters
     ----------
-    forest
+    forest : Forest
         The forest that holds the tree.
-    tree
+    tree : int
         The tree's number, from 0.
-    X, y
+    X, y : array-like
         Rows and their targets.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``node``, ``variable``, what ``goes_left``, and ``n_rows``. For classes: ``gini``,
         ``gini_decrease``, ``entropy`` and ``information_gain`` in bits, and ``gain_ratio``. For
         values: ``variance`` and ``variance_decrease``. NaN where no row comes.

@@ -29,11 +29,11 @@ def fidelity(small: Forest, forest: Forest, X: Any) -> float:
 
     Parameters
     ----------
-    small
+    small : Forest
         The forest that stands in, such as one from ``select_trees`` or ``summary_tree``.
-    forest
+    forest : Forest
         The forest that it should follow.
-    X
+    X : DataFrame or array
         Rows on which to compare them, best ones that had no part in making ``small``.
 
     Returns
@@ -77,16 +77,16 @@ def score_by_size(forest: Forest, X: Any, y: Any, *, seed: int = 0) -> pd.DataFr
 
     Parameters
     ----------
-    forest
+    forest : Forest
         A forest whose trees are averaged, not boosted.
-    X, y
+    X, y : array-like
         Rows and their targets, best ones that the forest has not seen.
-    seed
+    seed : int, default 0
         Fixes the random orders of the trees.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``n_trees``, the mean ``score`` over 20 random orders of the trees, and its 10th and 90th
         percentiles, ``low`` and ``high``.
 
@@ -111,7 +111,8 @@ def size_curve(
     orders = [rng.permutation(len(forest)) for _ in range(_ORDERS)]
     subsets = [order[:size] for order in orders for size in sizes]
     scores = [
-        forest.output.score_outputs(own, target) for own in subset_outputs(forest, rows, subsets)
+        forest.output.score_outputs(outputs, target)
+        for outputs in subset_outputs(forest, rows, subsets)
     ]
     by_order = np.reshape(scores, (_ORDERS, len(sizes)))
     low, high = np.percentile(by_order, [10, 90], axis=0)

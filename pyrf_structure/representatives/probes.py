@@ -29,15 +29,15 @@ def make_probes(forest: Forest, rows: Floats, rng: np.random.Generator) -> Float
     check_memory(30 * _N_MIXED * rows.shape[1], "Mixing rows", "fit on fewer variables")
     rows = rows[sample_indices(len(rows), _MOST_ROWS, rng)]
     neighbors = _nearest(_comparable(forest, rows))
-    own = np.arange(_N_MIXED) % len(rows)
-    near, far = neighbors[own, rng.integers(neighbors.shape[1], size=(2, _N_MIXED))]
+    origins = np.arange(_N_MIXED) % len(rows)
+    near, far = neighbors[origins, rng.integers(neighbors.shape[1], size=(2, _N_MIXED))]
     is_swapped = rng.random((rows.shape[1], _N_MIXED), dtype=np.float32) < _SWAPPED_SHARE
     mixed = np.empty(is_swapped.shape)
     for index, (feature, values) in enumerate(zip(forest.features, rows.T.copy(), strict=True)):
-        mixed[index] = values[np.where(is_swapped[index], near, own)]
+        mixed[index] = values[np.where(is_swapped[index], near, origins)]
         if not feature.levels:
             with np.errstate(invalid="ignore", over="ignore"):
-                moved = values[own] + _STEP * (values[near] - values[far])
+                moved = values[origins] + _STEP * (values[near] - values[far])
             is_known = np.isfinite(moved)
             mixed[index, is_known] = _closest_seen(moved[is_known], values)
     return np.vstack([rows, mixed.T])

@@ -35,16 +35,16 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
 
     Parameters
     ----------
-    forest
+    forest : Forest
         The forest that holds the tree.
-    tree
+    tree : int, default 0
         The tree's number, from 0.
-    X, y
+    X, y : array-like
         Rows, and their targets, on which to measure the rules.
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         ``leaf``, the ``rule`` in words, its ``prediction``, and its exact ``conditions``: for
         each ``variable``, either ``above`` and ``at_most`` or the ``levels`` allowed, and whether
         a ``missing`` value passes. Given rows, their ``support``; given targets too, the rule's
@@ -80,7 +80,7 @@ def build_rules(
         {
             "leaf": leaves,
             "rule": [
-                " and ".join(_words(forest, k, own, seen[:, k]) for k, own in path.items())
+                " and ".join(_words(forest, k, allowed, seen[:, k]) for k, allowed in path.items())
                 or "always"
                 for path in paths.values()
             ],
@@ -154,7 +154,8 @@ def _words(forest: Forest, index: int, condition: Condition, values: Floats) -> 
         if condition["at_most"] == np.inf:
             text = f"{feature.name} > {low}"
         else:
-            text = f"{low} < " * (condition["above"] > -np.inf) + f"{feature.name} ≤ {high}"
+            lower_end = f"{low} < " if condition["above"] > -np.inf else ""
+            text = f"{lower_end}{feature.name} ≤ {high}"
     return f"({text} or missing)" if condition["missing"] and np.isnan(values).any() else text
 
 

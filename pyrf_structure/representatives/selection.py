@@ -39,20 +39,20 @@ def select_trees(
 
     Parameters
     ----------
-    forest
+    forest : Forest
         A forest whose trees are averaged, not boosted.
-    X
+    X : DataFrame or array
         The training rows, without targets. Keep test rows out of it.
-    n_trees
+    n_trees : int, optional
         How many trees; 3 unless ``fidelity`` is given.
-    fidelity
+    fidelity : float, optional
         Take the fewest trees found to reach this agreement with the forest (the share of equal
         classes, or R squared) on a quarter of ``X`` that is not used for choosing. What they
         reached is in ``options["fidelity"]``.
-    refit
+    refit : bool, default False
         Keep the splits but refit the leaf values, which follows the forest more closely. Other
         trees may then be chosen: those whose splits serve the refit best.
-    seed
+    seed : int, default 0
         Fixes the rows on which the trees are tried.
 
     Returns

@@ -29,13 +29,13 @@ def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: 
 
     Parameters
     ----------
-    forest
+    forest : Forest
         The forest whose answers the tree learns.
-    X
+    X : DataFrame or array
         The training rows, without targets. A quarter of them is held out from the distilling.
-    max_leaves
+    max_leaves : int, default MAX_LEAVES
         The most leaves that the tree may have.
-    seed
+    seed : int, default 0
         Fixes the held-out rows, and those on which the forest is asked.
 
     Returns
@@ -107,8 +107,10 @@ def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> T
     width = max(map(len, ranks.values()), default=1)
     sets = np.zeros((len(by_set), width), dtype=bool)
     for row, node in enumerate(by_set):
-        own = ranks[nodes.feature[node]]
-        sets[row] = np.pad(own, (0, width - len(own)), mode="edge") <= nodes.threshold[node]
+        level_ranks = ranks[nodes.feature[node]]
+        sets[row] = (
+            np.pad(level_ranks, (0, width - len(level_ranks)), mode="edge") <= nodes.threshold[node]
+        )
     is_by_set = np.isin(kept, by_set)
     return Tree(
         left=number[left[kept]],

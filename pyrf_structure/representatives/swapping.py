@@ -61,17 +61,17 @@ class _PartialFit:
     def rough_gain(self, candidate: int) -> float:
         """The gain if each leaf were fitted alone, and the other trees stayed as they are."""
         members = reached_matrix(self.pool, [candidate]).T
-        pulls = ((members @ self.residual) ** 2).sum(axis=1)
-        return float((pulls / (members @ self.pool.scales + RIDGE)).sum())
+        squared_sums = ((members @ self.residual) ** 2).sum(axis=1)
+        return float((squared_sums / (members @ self.pool.scales + RIDGE)).sum())
 
     def gain(self, candidate: int) -> float:
         """By how much the penalised error falls when all are refitted with the candidate."""
         tree, reached = self.pool.tree(candidate), reached_matrix(self.pool, [candidate])
         shared = (self.members @ reached).toarray()[:, tree.is_leaf]
-        own = np.diag((reached.T @ self.pool.scales)[tree.is_leaf]) + _leaf_penalty(tree)
-        pulls = (reached.T @ self.residual)[tree.is_leaf]
-        values = np.linalg.solve(own - shared.T @ self.inverse @ shared, pulls)
-        return float((pulls * values).sum())
+        leaf_weights = np.diag((reached.T @ self.pool.scales)[tree.is_leaf]) + _leaf_penalty(tree)
+        residual_sums = (reached.T @ self.residual)[tree.is_leaf]
+        values = np.linalg.solve(leaf_weights - shared.T @ self.inverse @ shared, residual_sums)
+        return float((residual_sums * values).sum())
 
 
 def _leaf_penalty(tree: Tree) -> Floats:

@@ -37,9 +37,9 @@ def save(result: Result, path: PathLike) -> None:
 
     Parameters
     ----------
-    result
+    result : Result
         What to save.
-    path
+    path : str or path
         The file, best named ``.npz``: the format is the same whatever the suffix. An earlier file
         is replaced only once the new one is complete.
 
@@ -78,7 +78,7 @@ def load(path: PathLike) -> Any:
 
     Parameters
     ----------
-    path
+    path : str or path
         The file. One from a later release is refused if it holds anything unknown.
 
     Returns

@@ -63,13 +63,13 @@ def type_columns(
     converted = {}
     for name, column in columns.items():
         thousands = marks.get(name)
-        own = given.decimal or _OTHER_MARK.get(thousands, decimal)
-        if own != ".":
+        decimal_mark = given.decimal or _OTHER_MARK.get(thousands, decimal)
+        if decimal_mark != ".":
             column = column.map(
                 lambda c: c.replace(".", ",") if isinstance(c, Number) else c
             ).astype(object)
-        thousands = None if thousands == own else thousands
-        converted[name] = _convert(name, column, own, thousands, given.date_format)
+        thousands = None if thousands == decimal_mark else thousands
+        converted[name] = _convert(name, column, decimal_mark, thousands, given.date_format)
     return converted
 
 

@@ -38,20 +38,20 @@ def read_table(
 
     Parameters
     ----------
-    path
+    path : str or path
         The file. Its suffix tells its kind; any unknown one is taken for delimited text.
-    separator, decimal, thousands, date_format
+    separator, decimal, thousands, date_format : str, optional
         Found from the file unless it is ambiguous, as 1,234 and 01/02/2024 are; then the error
         asks for them. A date format is like ``"%d/%m/%Y"``.
-    encoding
+    encoding : str, default "utf-8"
         Of a text file.
-    header
+    header : bool, optional
         Whether the table's first line holds the names; by default found from the file.
-    sheet
+    sheet : str, optional
         The name of an Excel sheet, by default the first; or of a variable in an ``.RData`` file.
-    missing
+    missing : str or float or list of str or float, optional
         Marks for a missing value beyond the usual ones: blank, NA, N/A, NaN, NULL, ? and a dot.
-    categorical, drop
+    categorical, drop : str, list of str or callable, optional
         Columns to read as categories whatever they hold, and columns to leave out. Either may
         also be a function of a column's name, true for the columns that are meant.
 
@@ -62,8 +62,9 @@ def read_table(
 
     Examples
     --------
+    >>> import pyrf_structure as prs
     >>> from importlib.resources import files
-    >>> read_table(files("pyrf_structure_data") / "iris.csv", drop="Species").shape
+    >>> prs.read_table(files("pyrf_structure_data") / "iris.csv", drop="Species").shape
     (150, 4)
     """
     path, notes = Path(path), list[str]()

@@ -23,7 +23,9 @@ def planted(X, sizes, engine="sklearn"):
     return prs.merge_forests(forests), np.repeat(range(len(sizes)), sizes)
 
 
-@pytest.mark.parametrize("sizes", [[90], [60, 30], [54, 6], [80, 5], [30, 30, 30], [140, 8], [300, 200, 100, 100]])
+@pytest.mark.parametrize(
+    "sizes", [[90], [60, 30], [54, 6], [80, 5], [30, 30, 30], [140, 8], [300, 200, 100, 100]]
+)
 def test_auto_finds_the_groups_that_are_there(sizes):
     points, truth = blobs(sizes)
     c = prs.cluster(of_points(points), "auto")

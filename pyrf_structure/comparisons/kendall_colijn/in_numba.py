@@ -93,10 +93,10 @@ def _build_index(
         ends[number] += ends[number - 1]
     free = ends.copy()
     tree_starts = np.zeros(len(sizes) + 1, dtype=np.int64)
-    own, own_end = np.empty(ends[-1], dtype=np.int32), np.empty(ends[-1], dtype=np.int32)
+    slots, slot_ends = np.empty(ends[-1], dtype=np.int32), np.empty(ends[-1], dtype=np.int32)
     tree_at, node_at = np.empty(ends[-1], dtype=np.int32), np.empty(ends[-1], dtype=np.int32)
     word_at = np.empty(ends[-1], dtype=np.uint64)
-    first = n_own = 0
+    first = n_slots = 0
     for tree in range(len(sizes)):
         for entry in range(first, first + sizes[tree]):
             if is_once[entry]:
@@ -104,11 +104,11 @@ def _build_index(
                 free[label[entry]] += 1
                 tree_at[slot], node_at[slot], word_at[slot] = tree, node[entry], words[node[entry]]
                 if slot + 1 < end:  # a later tree has this label too
-                    own[n_own], own_end[n_own] = slot, end
-                    n_own += 1
+                    slots[n_slots], slot_ends[n_slots] = slot, end
+                    n_slots += 1
         first += sizes[tree]
-        tree_starts[tree + 1] = n_own
-    return tree_starts, own, own_end, tree_at, node_at, word_at
+        tree_starts[tree + 1] = n_slots
+    return tree_starts, slots, slot_ends, tree_at, node_at, word_at
 
 
 @kernel
@@ -116,8 +116,8 @@ def _compare_rows(
     start: int,
     stop: int,
     tree_starts: Ints,
-    own: Ints,
-    own_end: Ints,
+    slots: Ints,
+    slot_ends: Ints,
     tree_at: Ints,
     node_at: Ints,
     word_at: Words,
@@ -135,17 +135,17 @@ def _compare_rows(
     for tree in range(start, stop):
         counts = shared[row : row + n_trees - tree - 1]
         for entry in range(tree_starts[tree], tree_starts[tree + 1]):
-            for slot in range(own[entry] + 1, own_end[entry]):
+            for slot in range(slots[entry] + 1, slot_ends[entry]):
                 counts[tree_at[slot] - tree - 1] += 1
         n_listed = 0
         for later in range(len(counts)):
             free[tree + 1 + later] = n_listed
             n_listed += counts[later]
         for entry in range(tree_starts[tree], tree_starts[tree + 1]):
-            for slot in range(own[entry] + 1, own_end[entry]):
+            for slot in range(slots[entry] + 1, slot_ends[entry]):
                 place = free[tree_at[slot]]
                 free[tree_at[slot]] = place + 1
-                mine[place], theirs[place] = own[entry], slot
+                mine[place], theirs[place] = slots[entry], slot
         for later in range(len(counts)):
             other = tree + 1 + later
             pair = slice(free[other] - counts[later], free[other])
