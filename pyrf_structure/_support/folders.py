@@ -45,20 +45,8 @@ def check_folder(folder: Path, layout: Layout) -> None:
         with HeldSignals() as signals, _turn(folder, signals):
             _mend(folder, layout)
             inner = [Path(name) for name in layout.outputs if (folder / name).is_dir()]
-            earlier = _earlier_files(folder, layout)
-            for name in sorted({*inner, *_folders_of(earlier)}):
+            for name in sorted({*inner, *_folders_of(_earlier_files(folder, layout))}):
                 require_writable(folder / name)
-            if not earlier and not (folder / layout.listing).exists():
-                _refuse_namesakes(folder, layout)
-
-
-def _refuse_namesakes(folder: Path, layout: Layout) -> None:
-    for path in (folder / name for name in layout.outputs):
-        if path.is_file():
-            raise InputError(
-                f"{path} is not from an earlier run, and a result would replace it; move it, or "
-                "choose another folder."
-            )
 
 
 @contextmanager

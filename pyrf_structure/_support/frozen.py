@@ -1,6 +1,7 @@
 """Results that cannot be changed, down to the dictionaries, lists and tables in them."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,6 +22,14 @@ class FrozenDict(dict[Any, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenDict, (dict(self),)
 
+    def copy(self) -> dict[Any, Any]:
+        return thawed(self)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> dict[Any, Any]:
+        return deepcopy(thawed(self), memo)
+
 
 class FrozenList(list[Any]):
     """Unlike a tuple, it still equals a list of the same items."""
@@ -30,6 +39,21 @@ class FrozenList(list[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenList, (list(self),)
+
+    def copy(self) -> list[Any]:
+        return thawed(self)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> list[Any]:
+        return deepcopy(thawed(self), memo)
+
+
+def thawed(value: Any) -> Any:
+    """Plain dictionaries and lists, copied at every depth."""
+    if isinstance(value, dict):
+        return {key: thawed(item) for key, item in value.items()}
+    return list(map(thawed, value)) if isinstance(value, list) else value
 
 
 def frozen(value: Any) -> Any:
@@ -61,4 +85,13 @@ class WithTables(ReadOnly):
 
         def __getattribute__(self, name: str) -> Any:
             value = super().__getattribute__(name)
-            return value.copy() if isinstance(value, pd.DataFrame) else value
+            return _copy_of(value) if isinstance(value, pd.DataFrame) else value
+
+
+def _copy_of(table: pd.DataFrame) -> pd.DataFrame:
+    """pandas' own copy shares the lists in the cells."""
+    copied = table.copy()
+    for name, column in table.items():
+        if column.dtype == object and len(column) and isinstance(column.iloc[0], list):
+            copied[name] = column.map(thawed)
+    return copied

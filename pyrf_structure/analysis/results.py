@@ -94,7 +94,7 @@ class Analysis(WithTables):
         Sentences by topic: ``groups``, ``clusters``, ``representatives``, ``labels``,
         ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
     warnings : tuple of str
-        Doubts about the forest and the rows, each of which was also raised as a ``DataWarning``.
+        Doubts about the rows, and those that arose when the forest was fitted or read.
     provenance : mapping
         Versions, backend, seed, options, and the ``model_checks`` that were made.
 

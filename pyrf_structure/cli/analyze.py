@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from pyrf_structure._support.folders import check_folder, staged_folder
     from pyrf_structure.analysis import analyze
     from pyrf_structure.comparisons import COMPARISONS, THESIS_COMPARISONS
-    from pyrf_structure.errors import check_choice
+    from pyrf_structure.errors import InputError, check_choice
     from pyrf_structure.r import session, treespace
     from pyrf_structure.report.folder import write_results
     from pyrf_structure.report.layouts import ANALYSIS, FORMATS
@@ -63,6 +63,10 @@ def run(args: argparse.Namespace) -> int:
         check_choice("A comparison", name, COMPARISONS)
     if args.backend == "r":
         session.require(*treespace.PACKAGES)
+    results = [(args.out / name).resolve() for name in ANALYSIS.outputs]
+    for table in filter(None, (args.table, args.test)):
+        if table.resolve() in results:
+            raise InputError(f"A result would replace {table}; rename it, or choose another --out.")
     check_folder(args.out, ANALYSIS)
     given = inputs.load(args)
     analysis = analyze(

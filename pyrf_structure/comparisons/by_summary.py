@@ -43,11 +43,12 @@ def weighted_variable_use(job: Job) -> Condensed:
 
 
 def distances(job: Job, summaries: NDArray[Any], metric: str) -> NDArray[Any]:
-    """Condensed distances between the trees' summaries; whole numbers in, whole numbers out."""
+    """Condensed distances between the trees' summaries, by any metric of SciPy's ``cdist``."""
+    is_whole = summaries.dtype.kind == "i" and metric in ("cityblock", "sqeuclidean")
     points = summaries.reshape(job.n_trees, -1).astype(np.float64, copy=False)
     return fill_by_blocks(
         job.n_trees,
         lambda start, stop: cdist(points[start:stop], points[start:], metric),
         job.n_threads,
-        np.int64 if summaries.dtype.kind == "i" else np.float64,
+        np.int64 if is_whole else np.float64,
     )

@@ -79,7 +79,7 @@ class Dissimilarities(ReadOnly):
 
         Parameters
         ----------
-        name : str, default COMBINED
+        name : str, default "combined"
             A comparison's name, ``"combined"`` or ``"shared_labels"``.
         trees : list of int, optional
             Only these trees, in this order.
@@ -109,7 +109,7 @@ class Dissimilarities(ReadOnly):
 
         Parameters
         ----------
-        name : str, default COMBINED
+        name : str, default "combined"
             A comparison's name, ``"combined"`` or ``"shared_labels"``.
 
         Returns

@@ -42,8 +42,8 @@ def identifiability(
     tree : list, optional
         The true tree as nested lists. By default each repeat draws its own, again and again
         until each class has a fifth of the rows.
-    sample_sizes : list of int, default _SIZES
-        The numbers of rows to try.
+    sample_sizes : list of int, optional
+        The numbers of rows to try; by default from 50 to 12,800.
     n_repeats : int, default 20
         How often to draw rows and grow forests at each size.
     n_variables : int, default 10

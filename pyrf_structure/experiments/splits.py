@@ -64,7 +64,7 @@ def repeated_splits(
         Local processes, as in scikit-learn.
     scheduler : str or distributed.Client, optional
         A Dask cluster to work on instead.
-    methods : list of str, default METHODS
+    methods : list of str, default all
         Of ``forest``; ``n_clusters`` of its trees as ``center_trees``, ``random_trees`` (a mean
         over 50 draws), ``selected_trees`` and ``refitted_trees``; ``single_tree``, pruned by
         cross-validation with ``criterion`` ``"gini"`` or ``"entropy"``; and ``linear``.

@@ -33,7 +33,8 @@ class Forest(Ensemble):
     classes : tuple, optional
         Class labels in the order of the leaves' outputs; None for regression.
     aggregation : Aggregation, optional
-        How the trees' outputs combine; by default as a plain mean.
+        How the trees' outputs combine; by default as a plain mean. Readers set it, and
+        ``forest.aggregation`` shows its ``kind``, ``link``, ``intercept`` and ``cutoff``.
     precision : {"float64", "float32"}
         The type that the source library casts rows to before it compares them with thresholds.
     has_feature_names : bool
@@ -239,6 +240,8 @@ class Forest(Ensemble):
 
         They hold splits and one class or value a leaf. A ``DataWarning`` names whatever else the
         forest needs in order to predict as it does, such as class proportions or cutoffs.
+        Where the library rounds rows to float32, thresholds move by that rounding, so that R parts
+        unrounded rows in the same way.
 
         Returns
         -------

@@ -1,5 +1,7 @@
 """One binary decision tree."""
 
+from __future__ import annotations  # or help() spells out ArrayLike for every argument
+
 from functools import cached_property
 from typing import Any
 
@@ -116,7 +118,7 @@ class Tree:
     def __repr__(self) -> str:
         return f"Tree({self.n_nodes} nodes, {self.n_leaves} leaves, depth {self.max_depth})"
 
-    def replace(self, **arrays: ArrayLike) -> "Tree":
+    def replace(self, **arrays: ArrayLike) -> Tree:
         """Make a copy with some arrays replaced.
 
         Parameters

@@ -13,6 +13,7 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.conventions import is_categorical, labels_of
 from pyrf_structure.forest.rows import as_frame, match_columns
+from pyrf_structure.readers.pipelines import unwrap
 from pyrf_structure.readers.scikit_learn import are_alike
 
 
@@ -46,10 +47,11 @@ def _with_names_as_fitted(model: Any, X: Any) -> tuple[Any, Any]:
     names = getattr(model, "feature_names_in_", None)
     if names is None and isinstance(model, BaseDecisionTree) and _is_frame(X):
         return model, X.to_numpy(np.float64)
-    if names is None or not isinstance(X, np.ndarray) or hasattr(model, "get_booster"):
+    core, _ = unwrap(model)
+    if names is None or not isinstance(X, np.ndarray) or hasattr(core, "get_booster"):
         return model, X
-    if getattr(getattr(model, "booster_", None), "pandas_categorical", None):
-        return model.booster_, X  # LightGBM takes category codes only in an array
+    if getattr(getattr(core, "booster_", None), "pandas_categorical", None):
+        return core.booster_, X  # LightGBM takes category codes only in an array
     return model, pd.DataFrame(X, columns=names)
 
 

@@ -15,7 +15,7 @@ from pyrf_structure.readers.hints import Hints
 Reader = Callable[[Any, Hints], Forest]
 
 # By the library of a live model's class or of one of its bases, or by "library.ClassName".
-# The first that fits is taken. XGBoost's and LightGBM's classes derive from scikit-learn's.
+# The nearest class that fits counts, since many libraries derive from scikit-learn's.
 BY_CLASS = {
     "xgboost": "xgboost.read_model",
     "lightgbm": "lightgbm.read_model",
@@ -49,10 +49,11 @@ def load_reader(name: str) -> Reader:
 def reader_name_for(model: Any) -> str | None:
     if isinstance(model, list | tuple):  # of decision trees
         return BY_CLASS["sklearn"]
-    keys = set()
     for kind in type(model).__mro__:
-        keys |= {library_of(kind), f"{library_of(kind)}.{kind.__name__}"}
-    return next((name for key, name in BY_CLASS.items() if key in keys), None)
+        for key in (f"{library_of(kind)}.{kind.__name__}", library_of(kind)):
+            if key in BY_CLASS:
+                return BY_CLASS[key]
+    return None
 
 
 def library_of(kind: type) -> str:

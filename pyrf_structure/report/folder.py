@@ -28,6 +28,7 @@ def write_results(analysis: Analysis, folder: Path, formats: Iterable[str] = ("p
 
 def save_figure(figure: Figure, stem: Path, formats: Iterable[str] = ("png",)) -> None:
     stem.parent.mkdir(parents=True, exist_ok=True)
+    # Only the commands come here, on their one thread.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for suffix in formats:

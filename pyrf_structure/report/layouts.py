@@ -42,12 +42,10 @@ _STUDY_TABLES_WITH_FIGURES = (
 
 
 def _unlisted_analysis(folder: Path) -> Iterator[Path]:
-    figures = folder / "figures"
-    n_results = sum((folder / name).exists() for name in _RESULTS)
-    has_figures = any(any(_drawn(figures, _USUAL_FIGURES, suffix)) for suffix in FORMATS)
-    if n_results + has_figures < 2:  # a lone clusters.csv is the user's
+    if not any((folder / name).exists() for name in _RESULTS):
         return
     yield from (folder / name for name in _RESULTS)
+    figures = folder / "figures"
     for suffix in FORMATS:
         # A run writes all its figures in each of its formats; a lone heatmap.svg is the user's.
         usual = list(_drawn(figures, _USUAL_FIGURES, suffix))

@@ -33,7 +33,7 @@ def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: 
         The forest whose answers the tree learns.
     X : DataFrame or array
         The training rows, without targets. A quarter of them is held out from the distilling.
-    max_leaves : int, default MAX_LEAVES
+    max_leaves : int, default 8
         The most leaves that the tree may have.
     seed : int, default 0
         Fixes the held-out rows, and those on which the forest is asked.

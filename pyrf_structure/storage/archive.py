@@ -37,7 +37,7 @@ def save(result: Result, path: PathLike) -> None:
 
     Parameters
     ----------
-    result : Result
+    result : Analysis, Forest, Dissimilarities or Clustering
         What to save.
     path : str or path
         The file, best named ``.npz``: the format is the same whatever the suffix. An earlier file

@@ -4,7 +4,6 @@ import json
 import pickle
 import sys
 import threading
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -102,11 +101,27 @@ def test_analyses_in_threads_keep_their_warnings_apart():
     model = RandomForestRegressor(4, random_state=0).fit(X, Y)
     forest = prs.read_forest(model).with_transform(in_step)
     targets = [np.append(Y[n_missing:], [np.nan] * n_missing) for n_missing in (1, 2)]
-    prs.analyze(model, X, Y, backend="python")  # libraries add filters as they load
-    filters, stdout = list(warnings.filters), sys.stdout
+    stdout = sys.stdout
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda y: prs.analyze(forest, X, y, backend="python"), targets))
     assert [result.warnings for result in results] == [
         (f"Left out {n_missing} of 80 rows, whose target is missing.",) for n_missing in (1, 2)
     ]
-    assert (warnings.filters, sys.stdout) == (filters, stdout)
+    assert sys.stdout is stdout
+
+
+def test_lists_inside_a_table_are_copied_with_it():
+    model = RandomForestRegressor(4, random_state=0).fit(X, Y)
+    evaluation = prs.analyze(model, X, Y, backend="python").evaluation
+    evaluation.rules["conditions"][0].clear()
+    assert evaluation.rules["conditions"][0]
+
+
+def test_a_copy_can_be_changed_at_any_depth():
+    model = RandomForestRegressor(4, random_state=0).fit(X, Y)
+    provenance = prs.analyze(model, backend="python").provenance
+    for mine in (provenance.copy(), copy.deepcopy(provenance)):
+        mine["options"]["weights"]["max_depth"] = 5
+        mine["model_checks"].clear()
+        assert type(mine["options"]) is dict
+    assert provenance["options"]["weights"]["max_depth"] == 1

@@ -46,7 +46,8 @@ def test_a_saved_forest_is_a_model_that_knows_its_target(tmp_path, capsys):
 def test_the_model_says_that_numbers_with_a_word_among_them_are_categories(tmp_path, capsys):
     table = pd.DataFrame({"cylinders": ["4", "6", "8"] * 30 + ["rotary"], "price": range(91)})
     table.to_csv(tmp_path / "cars.csv", index=False)
-    forest = prs.fit_forest(table[["cylinders"]], table["price"], engine="sklearn", n_trees=5)
+    X = table[["cylinders"]].astype("category")
+    forest = prs.fit_forest(X, table["price"], engine="sklearn", n_trees=5)
     prs.save(forest, tmp_path / "saved.npz")
     model = ["--model", str(tmp_path / "saved.npz"), "--backend", "python"]
     assert main(["analyze", str(tmp_path / "cars.csv"), *model, "--out", str(tmp_path / "o")]) == 0

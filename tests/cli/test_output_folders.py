@@ -207,9 +207,9 @@ def test_a_study_of_fewer_tables_keeps_only_the_finished_splits_of_the_others(tm
     assert names_in(tmp_path) == kept | {"claims.csv", "iris/scores.csv"}
 
 
-@pytest.mark.parametrize("name", ["clusters.csv", "report.html"])
-def test_the_users_file_under_a_results_name_is_not_replaced(tmp_path, capsys, name):
-    write(tmp_path, {name: "mine"})
-    assert main(["analyze", *MODEL, "--out", str(tmp_path)]) != 0
-    assert f"{name} is not from an earlier run" in capsys.readouterr().err
-    assert look(tmp_path)["files"] == {name: "mine"}
+def test_the_table_is_not_replaced_by_a_result_of_its_name(tmp_path, capsys):
+    write(tmp_path, {"clusters.csv": "x,kind\n1,a\n2,b\n"})
+    table = str(tmp_path / "clusters.csv")
+    assert main(["analyze", table, "--target", "kind", "--out", str(tmp_path)]) == 1
+    assert "A result would replace" in capsys.readouterr().err
+    assert names_in(tmp_path) == {"clusters.csv"}

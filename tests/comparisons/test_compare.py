@@ -46,7 +46,7 @@ def test_equal_trees_stay_at_zero(forest, normalize):
 def test_one_tree_gives_one_cell_and_no_clusters(forest, backend):
     names = [name for name in prs.COMPARISONS if name != "rules"]
     d = compare(forest.subset([0]), names, np.eye(3), backend=backend)
-    assert [d.matrix(name).tolist() for name in (*names, "combined")] == [[[0]]] * 13
+    assert [d.matrix(name).tolist() for name in (*names, "combined")] == [[[0]]] * (len(names) + 1)
     with pytest.raises(prs.InputError, match="at least 2 trees"):
         prs.cluster(d)
 

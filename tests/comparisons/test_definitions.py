@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 from support import forest_of, forests, random_tree
 
 import pyrf_structure as prs
+from pyrf_structure.comparisons.by_summary import distances
+from pyrf_structure.comparisons.job import Job
 
 WITHOUT_ROWS = [
     *prs.THESIS_COMPARISONS[1:],
@@ -96,3 +99,11 @@ def test_batches_blocks_threads_and_compiling_change_nothing():
     part = prs.compare(forest.subset(few), names, rows, backend="python")
     for name in names:
         assert_array_equal(whole.matrix(name, few), part.matrix(name), err_msg=name)
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "euclidean"])
+def test_distances_between_whole_numbers_are_not_cut_short(metric):
+    rng = np.random.default_rng(0)
+    job = Job(forest_of([random_tree(rng, 3, 2) for _ in range(5)], 2))
+    summaries = rng.integers(20, size=(5, 2))
+    assert_allclose(distances(job, summaries, metric), pdist(summaries, metric))

@@ -17,7 +17,6 @@ from support import ENGINES
 
 import pyrf_structure as prs
 from pyrf_structure.experiments import baselines, paired_differences, score_by_clusters
-from pyrf_structure.experiments.one_split import _score
 from pyrf_structure.experiments.running import Workers, run_tasks
 
 IRIS = prs.datasets.load_iris()
@@ -155,4 +154,5 @@ def test_the_interval_of_nadeau_and_bengio():
 def test_the_order_of_the_classes_does_not_decide_tied_votes():
     forest = prs.synthetic.to_forest([True, False])
     tied = forest.predict_proba(np.zeros((4, 10)))
-    assert [_score(forest, tied, np.full(4, label)) for label in (0, 1, -1)] == [0.5, 0.5, 0]
+    scores = [forest.output.score_sharing_ties(tied, np.full(4, label)) for label in (0, 1, -1)]
+    assert scores == [0.5, 0.5, 0]
