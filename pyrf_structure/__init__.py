@@ -49,6 +49,17 @@ if TYPE_CHECKING:
         Tree as Tree,
         merge_forests as merge_forests,
     )
+    from pyrf_structure.insight import (
+        Consensus as Consensus,
+        Contributions as Contributions,
+        Explanation as Explanation,
+        Prototypes as Prototypes,
+        consensus as consensus,
+        contributions as contributions,
+        explain as explain,
+        prototypes as prototypes,
+        proximity as proximity,
+    )
     from pyrf_structure.readers import read_forest as read_forest
     from pyrf_structure.report import write_report as write_report
     from pyrf_structure.representatives import (
@@ -85,6 +96,17 @@ _EXPORTS = {
     "experiments": ["repeated_splits"],
     "fitting": ["fit_forest"],
     "forest": ["Feature", "Forest", "Tree", "merge_forests"],
+    "insight": [
+        "Consensus",
+        "Contributions",
+        "Explanation",
+        "Prototypes",
+        "consensus",
+        "contributions",
+        "explain",
+        "prototypes",
+        "proximity",
+    ],
     "readers": ["read_forest"],
     "report": ["write_report"],
     "representatives": [

@@ -21,7 +21,7 @@ def test_code_blocks_run_as_written(page, tmp_path, monkeypatch):
             exec(code, names)
         for command in re.findall(r"^pyrf-structure (.*)", code, re.M):
             assert main(shlex.split(command, comments=True)) == 0
-    assert (tmp_path / "report.html").stat().st_size > 1e6
+    assert max(path.stat().st_size for path in tmp_path.rglob("report.html")) > 1e6
 
 
 def test_links_lead_somewhere():

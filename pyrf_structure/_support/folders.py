@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyrf_structure._support import scratch
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.signals import HeldSignals
 from pyrf_structure._support.switching import Switch, remove_empty_folders, require_writable
 from pyrf_structure.errors import InputError
@@ -29,11 +30,14 @@ class Layout:
         The names of the files and folders that a run may write at the top.
     find_unlisted
         Finds the results in a folder that has no listing, as the first release left it.
+    giving_way
+        The stems of results that are not written where the user has a file of that name.
     """
 
     listing: str
     outputs: tuple[str, ...]
     find_unlisted: Callable[[Path], Iterable[Path]]
+    giving_way: tuple[str, ...] = ()
 
 
 def check_folder(folder: Path, layout: Layout) -> None:
@@ -61,6 +65,7 @@ def staged_folder(folder: Path, layout: Layout) -> Iterator[Path]:
         try:
             with signals.let_through():
                 yield staged
+                _give_way(folder, staged, layout)
                 _write_listing(folder, staged, layout)
             with _turn(folder, signals):
                 _mend(folder, layout)
@@ -124,6 +129,22 @@ def _replace_results(folder: Path, staged: Path, layout: Layout) -> None:
     remove_empty_folders(folder, _folders_of(earlier))
 
 
+def _give_way(folder: Path, staged: Path, layout: Layout) -> None:
+    listed = _listed(folder, layout) or {}
+    for name in Switch(folder, staged).new_files():
+        is_the_users = (folder / name).exists() and name.as_posix() not in listed
+        if is_the_users and name.stem in layout.giving_way:
+            (staged / name).unlink()
+            warn(f"{folder / name} is yours, so the result of that name is not written; move it.")
+
+
+def _listed(folder: Path, layout: Layout) -> dict[str, str] | None:
+    try:
+        return dict(json.loads((folder / layout.listing).read_bytes()))
+    except (FileNotFoundError, TypeError, ValueError):
+        return None
+
+
 def _write_listing(folder: Path, staged: Path, layout: Layout) -> None:
     names = Switch(folder, staged).new_files()
     checksums = {name.as_posix(): _checksum(staged / name) for name in names}
@@ -132,9 +153,8 @@ def _write_listing(folder: Path, staged: Path, layout: Layout) -> None:
 
 def _earlier_files(folder: Path, layout: Layout) -> list[Path]:
     """The last run's files. One that was edited since has become the user's."""
-    try:
-        checksums = dict(json.loads((folder / layout.listing).read_bytes()))
-    except (FileNotFoundError, TypeError, ValueError):
+    checksums = _listed(folder, layout)
+    if checksums is None:
         found = layout.find_unlisted(folder)
         return [path.relative_to(folder) for path in found if _is_plain_file(path)]
     earlier = []

@@ -13,7 +13,6 @@ from pyrf_structure._support.cautions import cautions_in, collecting, warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
-from pyrf_structure.analysis.cases import Cases, read_cases
 from pyrf_structure.analysis.evaluation import evaluate
 from pyrf_structure.analysis.model_check import check_model, describe_checks, describe_no_check
 from pyrf_structure.analysis.provenance import versions
@@ -32,6 +31,8 @@ from pyrf_structure.comparisons.job import Job
 from pyrf_structure.cross_checking import Step, check_sample
 from pyrf_structure.errors import InputError, check_seed
 from pyrf_structure.forest import Forest
+from pyrf_structure.forest.cases import Cases, read_cases
+from pyrf_structure.insight.consensus import find_consensus
 from pyrf_structure.r import session, treespace
 from pyrf_structure.readers import read_forest
 
@@ -56,7 +57,7 @@ def analyze(
     n_jobs: int | None = None,
     split_tolerance: float | Mapping[str, float] | None = None,
 ) -> Analysis:
-    """Compare and cluster a forest's trees, judge the clusters, and find trees to stand for it.
+    """Find what a forest learned, how its trees differ and group, and which few stand for it.
 
     Where the live model is at hand, or its file keeps predictions, the trees as read are first
     held to those, and a mismatch is an error. Where ``backend="auto"`` passes over R for speed,
@@ -69,8 +70,9 @@ def analyze(
     X, y : array-like
         The training rows, and their targets. Without rows only structure is analysed.
     X_test, y_test : array-like
-        Rows that the forest has not seen. Fidelity and scores are measured on these; without
-        them, on a quarter of ``X``, which flatters a forest that was trained on it.
+        Rows that the forest has not seen. They confirm the consensus, and fidelity and scores are
+        measured on them. Without, out-of-bag rows confirm, and a quarter of ``X`` gives fidelity
+        and scores, which flatters a forest that was trained on it.
     n_clusters : int or "auto", default 3
         How many clusters to cut, or "auto" for the stable groups, if there are any.
     linkage, on : str
@@ -116,6 +118,10 @@ def analyze(
     del job  # its working arrays are as large as the forest
     clustering = cluster(distances, n_clusters, linkage=linkage, on=on, seed=seed)
     verdict = clustering.verdict or assess_clusters(distances, seed=seed)
+    with collecting() as about_test_rows:
+        learned = find_consensus(forest, given, test, seed)
+    for caution in about_test_rows:
+        warn(caution.message)
     evaluation = scores = by_prediction = None
     if given and not forest.is_boosted:
         evaluation, scores = evaluate(forest, clustering, given, test, seed)
@@ -127,16 +133,18 @@ def analyze(
     check = _check_in_r(forest, distances, backend, seed)
     by = "structure" if distances.names == THESIS_COMPARISONS else ", ".join(distances.names)
     sentences = {
+        "learned": findings.on_learned(learned, about_test_rows),
         "groups": findings.on_groups(by, verdict, by_prediction, len(forest)),
         "clusters": findings.on_clusters(clustering, verdict, drivers, profiles),
-        "representatives": findings.on_representatives(forest, evaluation),
+        "representatives": findings.on_representatives(forest, evaluation, bool(about_test_rows)),
         "labels": findings.on_labels(distances),
         "duplicates": findings.on_duplicates(duplicates),
         "r": findings.on_r(distances, check, backend),
         "model": describe_checks(model_checks) or describe_no_check(forest),
     }
-    cautions = dict.fromkeys([*cautions_in(forest.notes), *about_rows])
+    cautions = dict.fromkeys([*cautions_in(forest.notes), *about_rows, *about_test_rows])
     return Analysis(
+        consensus=learned,
         forest=forest,
         dissimilarities=distances,
         clustering=clustering,

@@ -7,11 +7,11 @@ import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.sampling import sample_indices
-from pyrf_structure.analysis.cases import Cases
 from pyrf_structure.analysis.results import Evaluation
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.clustering.profiles import score_clusters
 from pyrf_structure.forest import Forest
+from pyrf_structure.forest.cases import Cases
 from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.measures import random_outputs, size_curve
@@ -67,7 +67,7 @@ def evaluate(
         selected=selected,
         refitted=refitted,
         summary_tree=summary,
-        rules=build_rules(summary, summary.trees[0], rows, target),
+        rules=build_rules(summary, 0, checking),
         tree_scores=None if scores is None else scores[0],
         score_by_size=None if target is None else size_curve(forest, rows, target, rng),
     )

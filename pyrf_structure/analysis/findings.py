@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from pyrf_structure._support.cautions import Caution
 from pyrf_structure.analysis.results import Evaluation
 from pyrf_structure.clustering import Clustering, Verdict
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.cross_checking import Step
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import describe_number
+from pyrf_structure.insight import Consensus
+from pyrf_structure.insight.sentences import tell
 from pyrf_structure.r import session, treespace
 
 _SHARE_WORTH_MENTIONING = 0.01
@@ -17,6 +20,12 @@ _FIDELITY = {
     "values": ("{:.2f}", "followed the forest's values with R² {}"),
     "class proportions": ("{:.1%}", "agreed with the forest on {} of rows"),
 }
+
+
+def on_learned(learned: Consensus, cautions: list[Caution]) -> str:
+    """One paragraph a line. Cautions are left to the analysis's own warnings."""
+    repeated = {caution.message for caution in cautions}
+    return "\n".join(" ".join(text.split()) for text in tell(learned) if text not in repeated)
 
 
 def on_groups(by: str, verdict: Verdict, prediction_verdict: Verdict | None, n_trees: int) -> str:
@@ -55,7 +64,7 @@ def on_clusters(
     return " ".join(sentences)
 
 
-def on_representatives(forest: Forest, evaluation: Evaluation | None) -> str:
+def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overlap: bool) -> str:
     if forest.is_boosted:
         return (
             "No few trees stand for this model: in boosting each fits the errors of those before, "
@@ -81,6 +90,8 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None) -> str:
             "but are not held out: if the forest was trained on them, the figures are too good, "
             "above all for trees that keep their own leaves. Test rows give fair ones."
         )
+    elif has_overlap:
+        sentences.append("The test rows include training rows, so these figures are too good.")
     else:
         sentences.append(f"This was measured on {evaluation.n_rows:,} held-out rows.")
         if "score" in table:

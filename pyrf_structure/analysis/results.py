@@ -1,8 +1,7 @@
 """What ``analyze`` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import pandas as pd
@@ -13,6 +12,9 @@ from pyrf_structure._support.frozen import WithTables
 from pyrf_structure.clustering import Clustering, Verdict
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.forest import Forest
+from pyrf_structure.forest.restating import Restatement
+from pyrf_structure.insight import Consensus
+from pyrf_structure.insight.showing import as_html, as_text
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,12 +93,14 @@ class Analysis(WithTables):
     evaluation : Evaluation or None
         None without rows, and for a boosted model.
     findings : mapping
-        Sentences by topic: ``groups``, ``clusters``, ``representatives``, ``labels``,
-        ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
+        Sentences by topic: ``learned``, ``groups``, ``clusters``, ``representatives``,
+        ``labels``, ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
     warnings : tuple of str
         Doubts about the rows, and those that arose when the forest was fitted or read.
     provenance : mapping
         Versions, backend, seed, options, and the ``model_checks`` that were made.
+    consensus : Consensus or None
+        What the forest learned. None in a file of format 1.
 
     Examples
     --------
@@ -120,19 +124,19 @@ class Analysis(WithTables):
     findings: Mapping[str, str]
     warnings: tuple[str, ...]
     provenance: Mapping[str, Any]
+    consensus: Consensus | None = None
 
     def __repr__(self) -> str:
-        return "\n".join([f"Analysis of {self.forest!r}", *self._paragraphs()])
+        sections = self._sections(["groups"])
+        return "\n\n".join([*map(as_text, sections), "Print it for all findings on the trees."])
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(as_text, self._sections(self.findings)))
 
     def _repr_html_(self) -> str:
         columns = ["cluster", "n_trees", "center", "mean_depth", "stability", "root_variables"]
-        table = self.profiles[columns].to_html(index=False, float_format="{:.2f}".format)
-        text = "".join(f"<p>{escape(paragraph)}</p>" for paragraph in self._paragraphs())
-        # The classes keep notebooks from typesetting names with dollar signs as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>{escape(repr(self.forest))}</b></p>{text}{table}</div>"
-        )
+        paragraphs = [text for section in self._sections(self.findings) for text in section]
+        return as_html(paragraphs, self.profiles[columns])
 
     def to_frame(self) -> pd.DataFrame:
         """List the trees, as clusters.csv does.
@@ -152,7 +156,7 @@ class Analysis(WithTables):
         >>> int(analysis.to_frame()["is_center"].sum())
         3
         """
-        trees, names = self.forest.trees, [*self.forest.feature_names, None]
+        trees, names = self.forest.trees, [*Restatement(self.forest).column_names, None]
         table = self.clustering.to_frame().assign(
             n_nodes=[tree.n_nodes for tree in trees],
             max_depth=[tree.max_depth for tree in trees],
@@ -164,5 +168,10 @@ class Analysis(WithTables):
             table["is_outlier"] = table["tree"].isin(self.verdict.outliers)
         return table
 
-    def _paragraphs(self) -> list[str]:
-        return [*self.findings.values(), *map(Caution, self.warnings)]
+    def _sections(self, topics: Iterable[str]) -> list[list[str]]:
+        """What the forest learned, and then how its trees differ."""
+        learned = self.findings.get("learned", "").splitlines()
+        on_trees = [f"Analysis of {self.forest!r}"]
+        on_trees += [self.findings[topic] for topic in topics if topic != "learned"]
+        cautions: list[str] = list(map(Caution, self.warnings))
+        return [section for section in (learned, on_trees, cautions) if section]

@@ -2,7 +2,6 @@
 
 import argparse
 import shutil
-import textwrap
 from pathlib import Path
 
 from pyrf_structure.cli import inputs
@@ -52,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from pyrf_structure.analysis import analyze
     from pyrf_structure.comparisons import COMPARISONS, THESIS_COMPARISONS
     from pyrf_structure.errors import InputError, check_choice
+    from pyrf_structure.insight.showing import as_text
     from pyrf_structure.r import session, treespace
     from pyrf_structure.report.folder import write_results
     from pyrf_structure.report.layouts import ANALYSIS, FORMATS
@@ -90,8 +90,6 @@ def run(args: argparse.Namespace) -> int:
         write_results(analysis, folder, args.formats)
     width = min(shutil.get_terminal_size((100, 0)).columns, 100)
     for sentences in analysis.findings.values():
-        print(f"\n{textwrap.fill(sentences, width)}")
-    print(
-        f"\nOpen {args.out / 'report.html'}; clusters.csv, analysis.npz and figures/ are beside it."
-    )
+        print(f"\n{as_text(sentences.splitlines(), width)}")
+    print(f"\nOpen {args.out / 'report.html'}; CSV files, analysis.npz and figures/ are beside it.")
     return 0

@@ -16,6 +16,7 @@ from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import describe_number
 from pyrf_structure.forest.doubts import checked_rows
 from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import leaf_values
 
@@ -85,6 +86,7 @@ def score_clusters(
 def build_profiles(
     forest: Forest, clustering: Clustering, scores: tuple[Floats, Floats] | None
 ) -> pd.DataFrame:
+    forest = in_users_terms(forest)
     job = Job(forest)
     sizes = np.array([tree.n_nodes for tree in forest.trees])
     roots = np.array([tree.feature[0] for tree in forest.trees])

@@ -23,6 +23,54 @@ def describe_split(forest: Ensemble, tree: Tree, node: int, max_levels: int | No
     return f"in {describe_levels(np.array(levels)[left].tolist(), max_levels)}"
 
 
+def split_in_words(forest: Ensemble, tree: Tree, node: int, max_levels: int) -> str:
+    """Like ``describe_split``, but for reading: "is north" in place of "in {north}"."""
+    feature = forest.features[tree.feature[node]]
+    if not feature.levels and tree.category_row[node] < 0:
+        is_on_gaps = tree.threshold[node] == np.inf
+        return "is not missing" if is_on_gaps else _up_to(feature, tree.threshold[node])
+    levels = np.array(level_names(feature, tree), dtype=object)
+    left = left_levels(tree, node, len(levels))
+    return describe_choice(levels[left].tolist(), levels[~left].tolist(), max_levels)
+
+
+def split_as_question(forest: Ensemble, tree: Tree, node: int, max_levels: int) -> tuple[str, bool]:
+    """A condition without a "not", and whether it is the left branch that answers yes."""
+    feature = forest.features[tree.feature[node]]
+    if not feature.levels and tree.category_row[node] < 0:
+        is_on_gaps = tree.threshold[node] == np.inf
+        return (
+            ("is missing", False) if is_on_gaps else (_up_to(feature, tree.threshold[node]), True)
+        )
+    levels = np.array(level_names(feature, tree), dtype=object)
+    left = left_levels(tree, node, len(levels))
+    is_left = bool(left.sum() < (~left).sum())
+    return describe_choice(levels[left == is_left].tolist(), None, max_levels), is_left
+
+
+def _up_to(feature: Feature, threshold: float) -> str:
+    """A threshold of 60.9999999 must not read as if 61 went left."""
+    whole = np.ceil(threshold)
+    if 0 < whole - threshold < 1e-6 * max(abs(whole), 1e-20):
+        return f"< {describe_value(feature, whole + 0)}"
+    return f"≤ {describe_value(feature, threshold)}"
+
+
+def describe_choice(
+    chosen: Sequence[str], others: Sequence[str] | None = None, max_levels: int | None = None
+) -> str:
+    """Some of a variable's levels, by way of the ``others`` where those are fewer."""
+    if not chosen:
+        return "is missing"
+    if others is not None and not others:
+        return "is not missing"
+    if others and len(others) < len(chosen):
+        if len(others) == 1:
+            return f"is not {others[0]}"
+        return f"not in {describe_levels(others, max_levels)}"
+    return f"is {chosen[0]}" if len(chosen) == 1 else f"in {describe_levels(chosen, max_levels)}"
+
+
 def describe_leaves(forest: Ensemble, tree: Tree) -> list[str]:
     """One entry a node; those of splits mean nothing."""
     is_number = forest.output.tree_scale != "class proportions"
@@ -44,11 +92,11 @@ def describe_levels(levels: Sequence[str], max_levels: int | None = None) -> str
     return "{" + ", ".join(shown) + "}"
 
 
-def describe_value(feature: Feature, value: float) -> str:
+def describe_value(feature: Feature, value: float, digits: int = 6) -> str:
     if feature.is_date and abs(value) < 100_000:
         moment = pd.Timestamp(round(value * 86_400), unit="s")
         return str(moment).removesuffix(" 00:00:00")
-    return describe_number(value)
+    return describe_number(value, digits)
 
 
 def describe_number(value: float, digits: int = 6) -> str:

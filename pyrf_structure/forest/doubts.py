@@ -13,13 +13,19 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import quoted
 from pyrf_structure.forest.forest import Forest
-from pyrf_structure.forest.predicting import encode
+from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.predicting import encode_unrounded
 
 
 def checked_rows(forest: Forest, X: Any, y: Any = None, name: str = "X") -> Floats:
     """``encode``, with a warning for each doubt. Give ``y`` where it goes with these rows."""
-    rows = encode(forest, X)
-    for doubt in (*forest_doubts(forest), *_row_doubts(forest, rows, name), *order_doubts(X, y)):
+    return at_precision(checked_unrounded_rows(forest, X, y, name), forest.precision)
+
+
+def checked_unrounded_rows(forest: Forest, X: Any, y: Any = None, name: str = "X") -> Floats:
+    rows = encode_unrounded(forest, X)
+    on_rows = _row_doubts(forest, at_precision(rows, forest.precision), name)
+    for doubt in (*forest_doubts(forest), *on_rows, *order_doubts(X, y)):
         warn(doubt)
     return rows
 

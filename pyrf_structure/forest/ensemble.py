@@ -8,17 +8,24 @@ from typing import Any, Literal
 import numpy as np
 
 from pyrf_structure._support.arrays import Ints
-from pyrf_structure._support.frozen import ReadOnly
+from pyrf_structure._support.frozen import FrozenDict, ReadOnly
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest.aggregation import Aggregation
 from pyrf_structure.forest.bags import Bags
 from pyrf_structure.forest.codes import MaybeCodes
 from pyrf_structure.forest.features import Feature
+from pyrf_structure.forest.origins import Origin
 from pyrf_structure.forest.output import ClassLabel, Output, make_output
 from pyrf_structure.forest.precision import Precision
 from pyrf_structure.forest.terms import Term
-from pyrf_structure.forest.tree import Tree
+from pyrf_structure.forest.tree import Tree, with_legend
 from pyrf_structure.forest.witness import Witness
+
+# What it takes to draw a tree that was taken out of its forest, and to count rows in it.
+_LEGEND = (
+    *("features", "classes", "aggregation", "precision", "source", "origins"),
+    *("has_feature_names", "terms", "needs_transform", "transform"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,8 @@ class FitSummary:
     Attributes
     ----------
     oob_error : float or None
-        The out-of-bag share of wrong classes, or mean squared error.
+        The out-of-bag share of wrong classes, or mean squared error; for ranger's probability
+        forests, its Brier score.
     impurity_importance, permutation_importance : tuple of float, or None
         One number a variable, on the library's own scale.
 
@@ -66,6 +74,7 @@ class Ensemble(ReadOnly):
     transform_steps: tuple[str, ...] = ()
     terms: Mapping[str, Term] = field(default_factory=dict)
     maybe_codes: MaybeCodes = ()
+    origins: tuple[Origin, ...] = ()
     _bags: Bags | None = None
     # Gives the randomForest object in R, so that cross_check can ask R itself. Never saved.
     _r_model: Callable[[], Any] | None = None
@@ -79,6 +88,11 @@ class Ensemble(ReadOnly):
             labels = (one.item() if isinstance(one, np.generic) else one for one in self.classes)
             object.__setattr__(self, "classes", tuple(labels))
         super().__post_init__()
+        self._name_the_trees()
+
+    def _name_the_trees(self) -> None:
+        legend = FrozenDict({name: getattr(self, name) for name in _LEGEND})
+        object.__setattr__(self, "trees", with_legend(self.trees, legend))
 
     def __len__(self) -> int:
         return len(self.trees)
@@ -88,6 +102,7 @@ class Ensemble(ReadOnly):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"terms": {}} | state)  # which the first release's pickles lack
+        self._name_the_trees()
 
     @property
     def feature_names(self) -> list[str]:

@@ -200,3 +200,15 @@ def rank_levels(codes: Ints, outputs: Floats, n_levels: int) -> Ints:
     axis = np.linalg.svd(means * np.sqrt(sizes), full_matrices=False)[2][0]
     places = means @ axis * np.sign(axis[np.abs(axis).round(9).argmax()])
     return np.argsort(np.argsort(places.round(12), kind="stable"))
+
+
+def class_position(classes: Sequence[object] | None, of_class: object) -> int:
+    """Of the class that a user asks for; by default the last, and 0 for a regression."""
+    if of_class is None:
+        return len(classes or [None]) - 1
+    if classes is None:
+        raise InputError("of_class was given for a regression; leave it out.")
+    (position,) = match_labels([of_class], classes)
+    if position < 0:
+        raise InputError(f"of_class is {of_class!r}; choose from {quoted(classes)}.")
+    return int(position)

@@ -12,8 +12,10 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest.ensemble import Ensemble, FitSummary, tree_numbers
 from pyrf_structure.forest.export import gettree_table, newick_strings, node_table
+from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.predicting import encode, forest_decisions, forest_outputs
 from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.forest.tree import Tree
 from pyrf_structure.forest.validation import validate
 
 
@@ -62,6 +64,8 @@ class Forest(Ensemble):
     maybe_codes : tuple
         The position and the range of thresholds of each variable that may have been a category
         in R, though the model does not say so.
+    origins : tuple
+        Behind a pipeline, how each variable comes from the user's columns.
 
     Examples
     --------
@@ -216,6 +220,28 @@ class Forest(Ensemble):
             predictions[index] = self.output.leaf_predictions(self.trees[index]).take(leaves)
         return predictions
 
+    def apply(self, X: Any) -> NDArray[np.int32]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Rows, as for ``predict``.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shape (n_rows, n_trees), as in scikit-learn: node numbers, from 0.
+
+        Examples
+        --------
+        >>> import pyrf_structure as prs
+        >>> X, y = prs.datasets.load_iris()
+        >>> prs.fit_forest(X, y, engine="sklearn", n_trees=10).apply(X).shape
+        (150, 10)
+        """
+        return np.column_stack(list(find_leaves(self.trees, encode(self, X))))
+
     def to_frame(self) -> pd.DataFrame:
         """List the nodes of all trees, with the real names of variables, categories and classes.
 
@@ -283,3 +309,13 @@ def require_forest(forest: object) -> None:
         raise InputError(
             f"Expected a Forest but got {type(forest).__name__}; call read_forest on it first."
         )
+
+
+def forest_around(tree: Tree) -> Forest:
+    """A forest of this one tree, with the names of the forest that it came from, if any."""
+    if tree._legend is not None:
+        return Forest(trees=(tree,), **tree._legend)
+    features = tuple(Feature(f"x{k}") for k in range(max(tree.feature.max(), 0) + 1))
+    n_outputs = tree.value.shape[1]
+    classes = tuple(range(n_outputs)) if n_outputs > 1 else None
+    return Forest(trees=(tree.replace(),), features=features, classes=classes)

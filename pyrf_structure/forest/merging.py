@@ -67,6 +67,7 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
         aggregation=aggregation,
         terms=_merge_terms(parts),
         maybe_codes=_merge_maybe_codes(parts),
+        origins=first.origins if all(part.origins for part in parts) else (),
         precision=first.precision if same_precision else "float64",
         has_feature_names=all(part.has_feature_names for part in parts),
         source=" + ".join(dict.fromkeys(part.source for part in parts)),

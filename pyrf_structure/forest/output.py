@@ -63,9 +63,13 @@ class Output(ABC):
 
     def at_nodes(self, tree: Tree) -> Floats:
         """One tree's output at each node, on ``tree_scale``. That of a split means nothing."""
+        return self.of_leaf_values(tree.value)
+
+    def of_leaf_values(self, values: Floats) -> Floats:
+        """One tree's outputs, on ``tree_scale``."""
         if self.is_summed or self.aggregation.link == "identity":
-            return tree.value
-        return self.of_total(tree.value, n_trees=1)
+            return values
+        return self.of_total(values, n_trees=1)
 
     def of_each_tree(self, trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
         """Each tree's outputs for encoded rows, on ``tree_scale``."""

@@ -14,6 +14,10 @@ from pyrf_structure.forest.terms import add_terms
 
 def encode(forest: Ensemble, X: Any) -> Floats:
     """A user's table as the numbers that the trees split on: shape (n_rows, n_features)."""
+    return at_precision(encode_unrounded(forest, X), forest.precision)
+
+
+def encode_unrounded(forest: Ensemble, X: Any) -> Floats:
     if forest.transform is not None:
         X = forest.transform(X)
     elif forest.needs_transform:
@@ -34,7 +38,7 @@ def encode(forest: Ensemble, X: Any) -> Floats:
         source=forest.source,
     )
     check_codes(forest.features, forest.maybe_codes, X, rows)
-    return at_precision(rows, forest.precision)
+    return rows
 
 
 def forest_outputs(forest: Ensemble, rows: Floats) -> Floats:

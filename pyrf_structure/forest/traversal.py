@@ -32,11 +32,15 @@ def left_levels(tree: Tree, node: int, n_levels: int) -> Bools:
     return goes_left(tree, np.full(n_levels, node), np.arange(n_levels, dtype=np.float64))
 
 
-def find_leaves(trees: Sequence[Tree], rows: Floats) -> Iterator[Ints]:
-    """Yield, tree by tree, the leaf that each encoded row reaches."""
+def is_worth_compiling(trees: Sequence[Tree], n_rows: int) -> bool:
     is_small = sum(tree.n_nodes for tree in trees) <= _MOST_NODES_IF_SMALL
     enough = _WALKS_WORTH_COMPILING_IF_SMALL if is_small else _WALKS_WORTH_COMPILING
-    if len(trees) * len(rows) < enough or not numba_is_available():
+    return len(trees) * n_rows >= enough and numba_is_available()
+
+
+def find_leaves(trees: Sequence[Tree], rows: Floats) -> Iterator[Ints]:
+    """Yield, tree by tree, the leaf that each encoded row reaches."""
+    if not is_worth_compiling(trees, len(rows)):
         return (_walk_by_level(tree, rows) for tree in trees)
     from pyrf_structure.forest.traversal_kernel import walk
 

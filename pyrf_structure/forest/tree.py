@@ -68,6 +68,7 @@ class Tree:
     category_row: Ints
     left_categories: Bools
     node_counts: Floats | None = None
+    _legend: dict[str, Any] | None = None  # from its forest: the arguments that give it names
 
     def __init__(
         self,
@@ -110,6 +111,9 @@ class Tree:
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Tree is read-only; use tree.replace(...) for a changed copy.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_legend"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         kept = [name for name in (*ARRAY_NAMES, "node_counts") if name in state]
@@ -172,6 +176,23 @@ class Tree:
     def max_depth(self) -> int:
         """The depth of the deepest leaf."""
         return int(self.depth.max())
+
+
+def with_legend(trees: tuple[Tree, ...], legend: dict[str, Any]) -> tuple[Tree, ...]:
+    """The trees, knowing their forest's names. One that goes by other names is copied first."""
+    agrees: dict[int, bool] = {}
+    named = []
+    for tree in trees:
+        earlier = getattr(tree, "_legend", legend)  # validation refuses what is no tree
+        if id(earlier) not in agrees:
+            agrees[id(earlier)] = earlier == legend
+        if earlier is None:
+            vars(tree)["_legend"] = legend
+        elif not agrees[id(earlier)]:
+            arrays, tree = vars(tree), object.__new__(Tree)
+            vars(tree).update(arrays, _legend=legend)
+        named.append(tree)
+    return tuple(named)
 
 
 def _indices(values: ArrayLike, what: str) -> Ints:

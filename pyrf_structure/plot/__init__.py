@@ -15,22 +15,35 @@ from pyrf_structure.plot.experiments import (
     score_by_size,
     t_tests,
 )
+from pyrf_structure.plot.forest_floor import contributions, explanation
+from pyrf_structure.plot.icicles import icicles
+from pyrf_structure.plot.learned import effects, interaction, variables
+from pyrf_structure.plot.rows import prototypes, proximity, split_points
 from pyrf_structure.plot.trees import tree, tree_grid, tree_pair
 
 __all__ = [
     "cluster_maps",
+    "contributions",
     "correlations",
     "dendrogram",
     "differences",
+    "effects",
+    "explanation",
     "group_scores",
     "heatmap",
+    "icicles",
     "identifiability",
+    "interaction",
     "mds",
     "method_scores",
+    "prototypes",
+    "proximity",
     "score_by_clusters",
     "score_by_size",
+    "split_points",
     "t_tests",
     "tree",
     "tree_grid",
     "tree_pair",
+    "variables",
 ]

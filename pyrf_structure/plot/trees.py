@@ -1,50 +1,52 @@
 """Single trees, alone, in pairs and by the forestful."""
 
-from collections.abc import Collection
-from textwrap import fill
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from pyrf_structure._support.arrays import Bools, Floats
+from pyrf_structure._support.arrays import Bools
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.clustering.cluster import require_same_trees
-from pyrf_structure.comparisons.labels import node_labels, shared_nodes
+from pyrf_structure.comparisons.labels import shared_nodes
 from pyrf_structure.errors import InputError, check_choice, check_count
 from pyrf_structure.forest import Forest, Tree
-from pyrf_structure.forest.describing import describe_leaves, describe_split
+from pyrf_structure.forest.ancestry import sum_over_subtree
 from pyrf_structure.forest.ensemble import tree_numbers
-from pyrf_structure.forest.forest import require_forest
+from pyrf_structure.forest.forest import forest_around, require_forest
+from pyrf_structure.forest.restating import Restatement
 from pyrf_structure.plot import style
-from pyrf_structure.plot.geometry import subtree_sizes, top_of, tree_places
+from pyrf_structure.plot.geometry import top_of, tree_places
 from pyrf_structure.plot.style import styled
+from pyrf_structure.plot.tree_drawing import draw_edges, draw_tree
 
 _MOST_TIPS = {1: 16, 2: 12}  # by the number of trees side by side
 _MOST_IN_A_GRID = 60
-_INCHES_A_TIP, _INCHES_A_LEVEL = 0.8, 0.7
-_LETTERS = 14
-_SHARED = "#F0E442"
+_INCHES_A_TIP, _INCHES_A_LEVEL = 0.9, 0.95
 
 
 @styled
 def tree(
-    forest: Forest,
+    forest: Forest | Tree,
     index: int = 0,
     *,
+    X: Any = None,
     labels: str = "variables",
     max_depth: int | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """One tree. Rows that meet a split's condition go left.
+    """One tree, with each node's rows, and each leaf's prediction as words and as a colour.
 
     Parameters
     ----------
-    forest : Forest
-        The trees, from ``fit_forest`` or ``read_forest``.
+    forest : Forest or Tree
+        A forest, or one of its ``trees``.
     index : int, default 0
-        The tree's number.
+        The tree's number in the forest.
+    X : DataFrame or array, optional
+        Rows to count at each node, in place of the model's own counts, which R's forests lack.
     labels : str, default "variables"
         ``"variables"`` for names and conditions, or ``"triples"`` for the thesis's labels:
         (variable, parent's, grandparent's), with variables from 1.
@@ -62,13 +64,23 @@ def tree(
     --------
     >>> import pyrf_structure as prs
     >>> forest = prs.fit_forest(*prs.datasets.load_iris(), engine="sklearn", n_trees=20)
-    >>> figure = prs.plot.tree(forest, 3)
+    >>> figure = prs.plot.tree(forest.trees[3])
     """
-    (chosen,), (is_shown,) = _choose(forest, [index], labels, max_depth)
+    is_alone = isinstance(forest, Tree)
+    owner = forest_around(forest) if isinstance(forest, Tree) else forest
+    (chosen,), (is_shown,) = _choose(owner, [index], labels, max_depth)
     figure, ax = style.canvas(ax, *_size(chosen, is_shown))
-    _draw(ax, forest, chosen, is_shown, labels, ())
-    ax.set_title(_title(forest, index, is_shown))
+    alone = owner.subset([index])
+    draw_tree(ax, alone if X is None else _counted(alone, X), is_shown, labels)
+    ax.set_title(_title(owner, None if is_alone else index, is_shown))
     return figure
+
+
+def _counted(alone: Forest, X: Any) -> Forest:
+    (one,) = alone.trees
+    in_leaves = np.bincount(alone.apply(X)[:, 0], minlength=one.n_nodes)
+    counted = one.replace(node_counts=sum_over_subtree(one.parent, in_leaves))
+    return replace(alone, trees=(counted,), source="")  # or XGBoost's would be called cover
 
 
 @styled
@@ -113,10 +125,8 @@ def tree_pair(
         ax, 1, 2, 2 * width * (0.8 if labels == "triples" else 1), height + 0.2
     )
     marked = shared_nodes(*trees)
-    for panel, index, one, is_shown, nodes in zip(
-        axes, (first, second), trees, shown, marked, strict=True
-    ):
-        _draw(panel, forest, one, is_shown, labels, set(nodes.tolist()))
+    for panel, index, is_shown, nodes in zip(axes, (first, second), shown, marked, strict=True):
+        draw_tree(panel, forest.subset([index]), is_shown, labels, set(nodes.tolist()))
         in_view = "" if is_shown[nodes].all() else f", {is_shown[nodes].sum()} in view"
         panel.set_title(
             f"{_title(forest, index, is_shown)}\nShared labels, in bold: {len(nodes)}{in_view}"
@@ -156,13 +166,16 @@ def tree_grid(forest: Forest, clustering: Clustering, *, ax: Axes | None = None)
         raise InputError(f"A grid holds {_MOST_IN_A_GRID} trees, not {len(forest)}; take a subset.")
     rows = -(-len(forest) // 5)
     figure, axes = style.panels(ax, rows, 5, 10, 1.9 * rows)
-    deepest, names = max(one.max_depth for one in forest.trees), [*forest.feature_names, "none"]
+    deepest, names = (
+        max(one.max_depth for one in forest.trees),
+        [*Restatement(forest).column_names, "none"],
+    )
     for panel in axes:
         panel.set_axis_off()
     for panel, index in zip(axes, np.argsort(clustering.labels, kind="stable"), strict=False):
         one, label = forest.trees[index], clustering.labels[index]
         is_shown = np.ones(one.n_nodes, dtype=bool)
-        _draw_edges(panel, one, is_shown, tree_places(one, is_shown), style.cluster_color(label))
+        draw_edges(panel, one, is_shown, tree_places(one, is_shown), style.cluster_color(label))
         panel.set_ylim(deepest + 0.5, -0.5)
         root = style.shorten(names[one.feature[0]], 16)
         star = " ★" if index in clustering.centers else ""
@@ -188,62 +201,11 @@ def _size(tree: Tree, is_shown: Bools) -> tuple[float, float]:
     return float(np.clip(_INCHES_A_TIP * tips, 4, 60)), min(_INCHES_A_LEVEL * levels + 0.5, 40)
 
 
-def _title(forest: Forest, index: int, is_shown: Bools) -> str:
-    chosen = forest.trees[index]
-    name = "Summary tree" if forest.source == "distillation" else f"Tree {index}"
+def _title(forest: Forest, index: int | None, is_shown: Bools) -> str:
+    chosen = forest.trees[index or 0]
+    name = "Tree" if index is None else f"Tree {index}"
+    if forest.source.startswith("distillation"):
+        name = "Summary tree"
     if is_shown.all():
         return name
     return f"{name}: {is_shown.sum()} of {chosen.n_nodes:,} nodes, depth {chosen.max_depth} in all"
-
-
-def _draw_edges(ax: Axes, tree: Tree, is_shown: Bools, places: Floats, color: str) -> None:
-    nodes = np.flatnonzero(is_shown)[1:]
-    x, y, above = places[nodes], tree.depth[nodes], places[tree.parent[nodes]]
-    elbows = np.stack([np.column_stack([above, x, x]), np.column_stack([y - 1, y - 1, y])], axis=-1)
-    ax.add_collection(LineCollection(list(elbows), colors=color, linewidths=0.8))
-    ax.set(xlim=(-0.6, places.max() + 0.6), ylim=(tree.depth[is_shown].max() + 0.5, -0.5))
-    ax.set_axis_off()
-
-
-def _draw(
-    ax: Axes, forest: Forest, tree: Tree, is_shown: Bools, labels: str, marked: Collection[int]
-) -> None:
-    places, sizes = tree_places(tree, is_shown), subtree_sizes(tree)
-    _draw_edges(ax, tree, is_shown, places, style.GRAY)
-    leaves, triples = describe_leaves(forest, tree), node_labels(tree)
-    font = min(8, (11 if labels == "triples" else 9) * style.inches(ax)[0] / (places.max() + 1))
-    for node in np.flatnonzero(is_shown).tolist():
-        is_leaf = tree.left[node] < 0
-        is_cut = not is_leaf and not is_shown[tree.left[node]]
-        letters = _LETTERS - 2 if is_leaf or is_cut else _LETTERS + 6
-        if labels == "triples":
-            lines = ["({},{},{})".format(*triples[node])]
-        elif is_leaf:
-            lines = [fill(style.shorten(leaves[node], 2 * letters), letters)]
-        else:
-            name = forest.features[tree.feature[node]].name
-            condition = describe_split(forest, tree, node, max_levels=2)
-            lines = [
-                style.shorten(name, letters),
-                fill(style.shorten(condition, 2 * letters), letters),
-            ]
-        if is_cut:
-            lines = [lines[0], f"+{sizes[node] - 1:,} nodes"]
-        box = {
-            "boxstyle": "round,pad=0.25",
-            "facecolor": _SHARED if node in marked else style.PALE if is_leaf else "white",
-            "edgecolor": style.GRAY,
-            "linestyle": "--" if is_cut else "-",
-            "linewidth": 0.6,
-        }
-        weight = "bold" if node in marked else "normal"
-        position = (places[node], tree.depth[node])
-        ax.text(
-            *position,
-            "\n".join(lines),
-            ha="center",
-            va="center",
-            size=font,
-            weight=weight,
-            bbox=box,
-        )

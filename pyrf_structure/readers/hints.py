@@ -74,6 +74,7 @@ def apply_hints(forest: Forest, hints: Hints) -> Forest:
     return replace(
         forest,
         features=_without_settled_doubts(features),
+        origins=() if hints.feature_names else forest.origins,  # the user's own names come first
         classes=hints.classes or forest.classes,
         has_feature_names=forest.has_feature_names or hints.feature_names is not None,
     )

@@ -16,6 +16,7 @@ from pyrf_structure.forest import Forest
 from pyrf_structure.forest.rows import as_frame, find_columns
 from pyrf_structure.readers.messages import one_line
 from pyrf_structure.readers.overrides import refuse_own_predictions
+from pyrf_structure.readers.pipeline_origins import trace
 from pyrf_structure.readers.registry import library_of
 
 
@@ -91,7 +92,7 @@ def attach(forest: Forest, steps: list[Any]) -> Forest:
     if names is not None and len(names) == len(forest.features):
         pairs = zip(forest.features, _numbered_repeats(names), strict=True)
         forest = replace(forest, features=tuple(replace(one, name=name) for one, name in pairs))
-    return forest.with_transform(_snapshot(steps))
+    return replace(forest, origins=trace(steps, forest)).with_transform(_snapshot(steps))
 
 
 def _snapshot(steps: list[Any]) -> _Steps:

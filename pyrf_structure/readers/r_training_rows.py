@@ -27,14 +27,15 @@ def are_training_rows(
     """
     rng = np.random.default_rng(seed)
     controls = (rng.permuted(rows, axis=0) for _ in range(_N_CONTROLS))
-    return _account_for_splits(trees, rows, is_in_bag, is_in_doubt) and not any(
-        _account_for_splits(trees, control, is_in_bag, is_in_doubt) for control in controls
+    return account_for_splits(trees, rows, is_in_bag, is_in_doubt) and not any(
+        account_for_splits(trees, control, is_in_bag, is_in_doubt) for control in controls
     )
 
 
-def _account_for_splits(
+def account_for_splits(
     trees: Sequence[Tree], rows: Floats, is_in_bag: Bools | None, is_in_doubt: Bools
 ) -> bool:
+    """Whether the rows could have given the splits. Alone, that proves nothing."""
     n_splits = 0
     for index, tree in enumerate(trees):
         at_root = np.arange(len(rows)) if is_in_bag is None else np.flatnonzero(is_in_bag[index])

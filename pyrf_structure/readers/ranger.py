@@ -159,9 +159,8 @@ def _trees(saved: RValue, factors: Factors, codes: Floats | None) -> Iterator[Tr
 def _summary(model: RValue) -> FitSummary:
     importance = tuple(model["variable.importance"].numbers().tolist()) or None
     mode, error = model["importance.mode"].text() or "", model["prediction.error"].numbers()
-    is_brier_score = model["treetype"].text() == "Probability estimation"
     return FitSummary(
-        oob_error=float(error[0]) if np.isfinite(error).any() and not is_brier_score else None,
+        oob_error=float(error[0]) if np.isfinite(error).any() else None,
         impurity_importance=importance if mode.startswith("impurity") else None,
         permutation_importance=importance if mode == "permutation" else None,
     )

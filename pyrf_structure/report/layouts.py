@@ -11,6 +11,8 @@ from pathlib import Path
 from pyrf_structure._support.folders import Layout
 
 FORMATS = ("png", "svg", "pdf")
+# The first release wrote none of these, so a user may have files of these names.
+LATER_STEMS = ("variables", "cuts", "interactions", "effects", "interaction")
 
 _RESULTS = ("analysis.npz", "clusters.csv", "report.html")
 _USUAL_FIGURES = ("heatmap", "dendrogram", "mds", "mds_by_cluster", "center_tree_0")
@@ -81,4 +83,9 @@ def _is_from_matplotlib(path: Path) -> bool:
     return path.is_file() and b"matplotlib.org" in path.read_bytes()
 
 
-ANALYSIS = Layout(".analyze-files.json", (*_RESULTS, "figures"), _unlisted_analysis)
+ANALYSIS = Layout(
+    ".analyze-files.json",
+    (*_RESULTS, "variables.csv", "cuts.csv", "interactions.csv", "figures"),
+    _unlisted_analysis,
+    LATER_STEMS,
+)

@@ -1,6 +1,8 @@
 """``write_report``."""
 
+from base64 import b64encode
 from collections.abc import Mapping
+from io import BytesIO
 from typing import Any
 
 from pyrf_structure._support.cautions import plain_notes
@@ -8,10 +10,16 @@ from pyrf_structure._support.files import PathLike
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.errors import InputError
 from pyrf_structure.plot.style import cluster_color
+from pyrf_structure.report.figures import learned_figures, save_to
 from pyrf_structure.report.payload import build_payload
 from pyrf_structure.report.rendering import write_page
 
 _MOST_PROFILES = 24
+_DESCRIPTIONS = {
+    "variables": "The most important variables, with their intervals",
+    "effects": "The prediction against each of the most important variables",
+    "interaction": "The prediction over the two variables that interact most",
+}
 _METHODS = {
     "forest": "The whole forest",
     "center_trees": "Centre trees",
@@ -60,6 +68,7 @@ def write_report(analysis: Analysis, path: PathLike) -> None:
         forest=forest,
         evaluation=evaluation,
         payload=payload,
+        learned_figures=_learned_figures(analysis),
         is_trimmed=any(-2 in tree["variable"] for tree in payload["trees"]),
         profiles=analysis.profiles.nlargest(_MOST_PROFILES, "n_trees").sort_index(),
         method_names=_METHODS,
@@ -82,3 +91,13 @@ def _flat(value: object) -> str:
         for name, part in value.items()
         if part not in ([], "")
     )
+
+
+def _learned_figures(analysis: Analysis) -> dict[str, str]:
+    """PNG files in base 64, by their descriptions."""
+    images = {}
+    for name, figure in learned_figures(analysis):
+        image = BytesIO()
+        save_to(figure, image, "png", dpi=100)
+        images[_DESCRIPTIONS[name]] = b64encode(image.getvalue()).decode()
+    return images

@@ -11,7 +11,8 @@ from pyrf_structure.analysis import Analysis
 from pyrf_structure.analysis.views import Cut, Map, cuts_up_to, map_of, merges_among
 from pyrf_structure.comparisons.dissimilarities import COMBINED
 from pyrf_structure.forest import Forest, Tree
-from pyrf_structure.forest.describing import describe_leaves, describe_split
+from pyrf_structure.forest.describing import describe_leaves, split_in_words
+from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.plot.geometry import evenly_spaced, lay_out_dendrogram, subtree_sizes
 from pyrf_structure.plot.style import PALETTE
 
@@ -27,10 +28,11 @@ def build_payload(analysis: Analysis) -> dict[str, Any]:
     names = [COMBINED, *analysis.dissimilarities.names]
     texts: dict[str, int] = {}
     budget = _MOST_DRAWN_NODES // len(shown)
-    trees = [_describe_tree(forest, forest.trees[index], budget, texts) for index in shown]
+    restated = in_users_terms(forest.subset(shown))
+    trees = [_describe_tree(restated, tree, budget, texts) for tree in restated.trees]
     summary_tree = None
     if evaluation is not None:
-        summary = evaluation.summary_tree
+        summary = in_users_terms(evaluation.summary_tree)
         summary_tree = _describe_tree(summary, summary.trees[0], _MOST_DRAWN_NODES, texts)
     return {
         "nTrees": len(forest),
@@ -41,7 +43,7 @@ def build_payload(analysis: Analysis) -> dict[str, Any]:
         "k": analysis.clustering.n_clusters,
         "cuts": {k: _describe_cut(cut, shown) for k, cut in cuts.items()},
         "palette": PALETTE,
-        "variables": forest.feature_names,
+        "variables": restated.feature_names,
         "trees": trees,
         "summaryTree": summary_tree,
         "texts": list(texts),
@@ -95,7 +97,7 @@ def _describe_tree(
         elif tree.depth[node] == deepest:
             variable, text = -2, f"{sizes[node]:,} nodes left out"
         else:
-            variable, text = int(tree.feature[node]), describe_split(forest, tree, node, 12)
+            variable, text = int(tree.feature[node]), split_in_words(forest, tree, node, 12)
             nodes += [tree.left[node], tree.right[node]]
         variables.append(variable)
         words.append(texts.setdefault(text, len(texts)))

@@ -12,11 +12,14 @@ from pyrf_structure._support.folders import Layout
 from pyrf_structure.experiments import paired_differences, variable_importance
 from pyrf_structure.experiments.claims import RULES, judge_claims
 from pyrf_structure.experiments.study import TITLES, Part, Study
-from pyrf_structure.report.folder import save_figure, write_results
-from pyrf_structure.report.layouts import unlisted_study
+from pyrf_structure.report.figures import save_figure
+from pyrf_structure.report.folder import write_results
+from pyrf_structure.report.layouts import LATER_STEMS, unlisted_study
 from pyrf_structure.report.rendering import write_page
 
-STUDY = Layout(".reproduce-files.json", ("claims.csv", "summary.html", *TITLES), unlisted_study)
+STUDY = Layout(
+    ".reproduce-files.json", ("claims.csv", "summary.html", *TITLES), unlisted_study, LATER_STEMS
+)
 
 _Output = tuple[str, pd.DataFrame | None, Figure | None]
 

@@ -15,6 +15,7 @@ from pyrf_structure.forest.doubts import checked_rows
 from pyrf_structure.forest.ensemble import tree_numbers
 from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.output import Decisions
+from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import find_leaves
 
@@ -52,11 +53,13 @@ def split_gains(forest: Forest, tree: int, X: Any, y: Any) -> pd.DataFrame:
     splits = _Splits(chosen, reached=next(find_leaves([chosen], rows)))
     with np.errstate(invalid="ignore", divide="ignore"):  # where no row comes
         gains = _GAINS[forest.output.scale](splits, target)
+    restated = in_users_terms(forest.subset([tree]))
+    (told,) = restated.trees
     return pd.DataFrame(
         {
             "node": splits.nodes,
-            "variable": [forest.features[k].name for k in chosen.feature[splits.nodes]],
-            "goes_left": [describe_split(forest, chosen, node) for node in splits.nodes.tolist()],
+            "variable": [restated.features[k].name for k in told.feature[splits.nodes]],
+            "goes_left": [describe_split(restated, told, node) for node in splits.nodes.tolist()],
             "n_rows": splits.sizes[splits.nodes].astype(np.int64),
         }
         | gains

@@ -1,21 +1,24 @@
 """A tree as if-then rules, one a leaf."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, Forest, Tree
-from pyrf_structure.forest.describing import describe_levels, describe_value, level_names
-from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.cases import Cases, require_cases
+from pyrf_structure.forest.describing import describe_choice, describe_value, level_names
+from pyrf_structure.forest.doubts import order_doubts
 from pyrf_structure.forest.ensemble import tree_numbers
 from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.output import Decisions, Output
 from pyrf_structure.forest.precision import float64_thresholds
+from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import find_leaves, goes_left, left_levels
 
@@ -45,10 +48,10 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
     Returns
     -------
     pandas.DataFrame
-        ``leaf``, the ``rule`` in words, its ``prediction``, and its exact ``conditions``: for
-        each ``variable``, either ``above`` and ``at_most`` or the ``levels`` allowed, and whether
-        a ``missing`` value passes. Given rows, their ``support``; given targets too, the rule's
-        ``accuracy`` or ``rmse``.
+        ``leaf``, the ``rule`` in the user's own columns, and its ``prediction``. Its exact
+        ``conditions`` are on the model's variables: for each ``variable``, either ``above`` and
+        ``at_most`` or the ``levels`` allowed, and whether a ``missing`` value passes. Given rows,
+        their ``support``; given targets too, the rule's ``accuracy`` or ``rmse``.
 
     Examples
     --------
@@ -59,34 +62,35 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
     True
     """
     require_forest(forest)
-    chosen = forest.trees[tree_numbers([tree], len(forest))[0]]
+    (number,) = tree_numbers([tree], len(forest))
+    if X is None and y is not None:
+        raise InputError("y was given without X; give both.")
     if X is None:
-        if y is not None:
-            raise InputError("y was given without X; give both.")
-        return build_rules(forest, chosen, None, None)
-    rows = checked_rows(forest, X, y)
-    return build_rules(
-        forest, chosen, rows, None if y is None else encode_target(forest, y, len(rows))
-    )
+        return build_rules(forest, number, None)
+    cases = require_cases(forest, X)
+    target = None if y is None else encode_target(forest, y, len(cases))
+    for doubt in order_doubts(X, y):
+        warn(doubt)
+    return build_rules(forest, number, replace(cases, target=target))
 
 
-def build_rules(
-    forest: Forest, tree: Tree, rows: Floats | None, target: NDArray[Any] | None
-) -> pd.DataFrame:
+def build_rules(forest: Forest, number: int, cases: Cases | None) -> pd.DataFrame:
+    tree, restated = forest.trees[number], in_users_terms(forest.subset([number]))
     paths = dict(_paths(forest, tree))
     leaves, predictions = np.array(list(paths)), forest.output.leaf_predictions(tree)
-    seen = np.empty((0, len(forest.features))) if rows is None else rows
+    seen = np.empty((0, len(restated.features))) if cases is None else cases.restated
+    rules = [
+        " and ".join(_words(restated, k, allowed, seen[:, k]) for k, allowed in path.items())
+        for _, path in _paths(restated, restated.trees[0])
+    ]
     table = pd.DataFrame(
         {
             "leaf": leaves,
-            "rule": [
-                " and ".join(_words(forest, k, allowed, seen[:, k]) for k, allowed in path.items())
-                or "always"
-                for path in paths.values()
-            ],
+            "rule": [rule or "always" for rule in rules],
             "prediction": predictions[leaves],
         }
     )
+    rows, target = (None, None) if cases is None else (cases.rows, cases.target)
     if rows is not None:
         reached = next(find_leaves([tree], rows))
         table["support"] = np.bincount(reached, minlength=tree.n_nodes)[leaves]
@@ -146,9 +150,11 @@ def _words(forest: Forest, index: int, condition: Condition, values: Floats) -> 
     feature, levels = forest.features[index], condition["levels"]
     if levels is not None:
         others = [level for level in feature.levels or () if level not in levels]
-        is_shorter = 0 < len(others) < len(levels)
-        listed = describe_levels(others if is_shorter else levels)
-        text = f"{feature.name} {'not in' if is_shorter else 'in'} {listed}"
+        text = f"{feature.name} {describe_choice(levels, others if feature.levels else None)}"
+        if not levels:
+            return text
+    elif condition["at_most"] == np.inf and np.isinf(condition["above"]):
+        return f"{feature.name} is {'missing' if condition['above'] > 0 else 'not missing'}"
     else:
         low, high = (_bound(feature, condition[side], values) for side in ("above", "at_most"))  # type: ignore[literal-required]
         if condition["at_most"] == np.inf:

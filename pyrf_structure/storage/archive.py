@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.files import PathLike, atomic_path
@@ -18,6 +19,7 @@ from pyrf_structure.clustering import Clustering
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
+from pyrf_structure.insight import Consensus, Contributions, Explanation, Prototypes
 from pyrf_structure.storage.manifest import UnknownContentError, describe, rebuild, require_known
 from pyrf_structure.storage.schema import FORMAT_VERSION
 
@@ -29,16 +31,18 @@ _OTHER_SUFFIXES = [
     *("html", "htm", "pdf", "png", "svg", "nwk", "newick", "gz", "bz2", "xz"),
 ]
 
-Result = Analysis | Forest | Dissimilarities | Clustering
+OfTrees = Analysis | Forest | Dissimilarities | Clustering
+Result: TypeAlias = OfTrees | Consensus | Contributions | Explanation | Prototypes | csr_array
 
 
 def save(result: Result, path: PathLike) -> None:
-    """Write an Analysis, Forest, Dissimilarities or Clustering to one file, without pickle.
+    """Write a result to one file, without pickle.
 
     Parameters
     ----------
-    result : Analysis, Forest, Dissimilarities or Clustering
-        What to save.
+    result : object
+        An Analysis, Forest, Consensus, Dissimilarities or Clustering, none of which holds rows of
+        your table; or Contributions, an Explanation, Prototypes or proximities, which do.
     path : str or path
         The file, best named ``.npz``: the format is the same whatever the suffix. An earlier file
         is replaced only once the new one is complete.
@@ -55,8 +59,8 @@ def save(result: Result, path: PathLike) -> None:
     """
     if not isinstance(result, Result):
         raise InputError(
-            f"Cannot save a {type(result).__name__}; give an Analysis, Forest, Dissimilarities "
-            "or Clustering."
+            f"Cannot save a {type(result).__name__}; give an Analysis, Forest, Dissimilarities, "
+            "Clustering, Consensus or another of this package's results."
         )
     if getattr(getattr(result, "forest", result), "transform", None) is not None:
         warn(
@@ -83,8 +87,8 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Analysis, Forest, Dissimilarities or Clustering
-        Whichever was saved.
+    object
+        The result that was saved.
 
     Examples
     --------

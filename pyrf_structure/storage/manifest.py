@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from pyrf_structure._support.cautions import Caution
 from pyrf_structure.errors import InputError, quoted
@@ -46,6 +47,11 @@ def describe(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, pd.DataFrame):
         columns = {name: _column_values(column) for name, column in value.items()}
         return ["table", describe([columns, value.attrs], arrays)]
+    if isinstance(value, pd.Series):
+        cells = [None if cell is pd.NA else cell for cell in value.tolist()]
+        return ["column", describe([str(value.dtype), cells], arrays)]
+    if isinstance(value, csr_array):
+        return ["sparse", describe([value.data, value.indices, value.indptr, value.shape], arrays)]
     if type(value) in _KIND_OF:
         return _describe_record(_KIND_OF[type(value)], value, arrays)
     raise InputError(f"Cannot save {value!r}; use only text and numbers as labels and options.")
@@ -84,6 +90,12 @@ def rebuild(described: Any, arrays: Arrays, version: int) -> Any:
             return tuple(map(inner, contents))
         case "dict":
             return {inner(key): inner(item) for key, item in contents}
+        case "column":
+            dtype, cells = inner(contents)
+            return pd.Series(cells, dtype=dtype)
+        case "sparse":
+            *parts, shape = inner(contents)
+            return csr_array(tuple(parts), shape=shape, copy=True)
         case "table":
             columns, attrs = inner(contents)
             table = pd.DataFrame(columns)
@@ -101,6 +113,8 @@ def require_known(what: str, names: Iterable[str], known: Collection[str]) -> No
         raise UnknownContentError(f"{what} {quoted(unknown)}")
 
 
-def _column_values(column: pd.Series) -> NDArray[Any] | list[Any]:
+def _column_values(column: pd.Series) -> NDArray[Any] | list[Any] | pd.Series:
+    if column.dtype in (object, "boolean"):  # types that the cells alone would not give back
+        return column
     values = column.to_numpy()
     return values if values.dtype.kind in "biuf" else values.tolist()

@@ -14,6 +14,8 @@ from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.comparisons.condensed import Condensed
 from pyrf_structure.comparisons.roots import Roots
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest
+from pyrf_structure.forest.origins import Origin
+from pyrf_structure.insight import Consensus, Contributions, Explanation, Prototypes
 
 FORMAT_VERSION = 2
 
@@ -50,6 +52,7 @@ RECORDS = {
             "findings",
             "warnings",
             "provenance",
+            "consensus",
         ),
     ),
     "Clustering": Record(
@@ -68,6 +71,27 @@ RECORDS = {
         ),
     ),
     "Condensed": Record(Condensed, ("values", "is_squared", "spacing", "on_disputed_rows")),
+    "Consensus": Record(
+        Consensus,
+        (
+            "variables",
+            "groups",
+            "cuts",
+            "interactions",
+            "effects",
+            "surfaces",
+            "confirmed_on",
+            "n_rows",
+            "explained",
+            "unconfirmed_because",
+            "target_name",
+            "classes",
+            "notes",
+        ),
+    ),
+    "Contributions": Record(
+        Contributions, ("base", "values", "scale", "features", "rows", "classes", "notes")
+    ),
     "Dissimilarities": Record(
         Dissimilarities,
         ("n_trees", "backend", "normalize", "weights", "parts", "roots"),
@@ -85,6 +109,20 @@ RECORDS = {
             "rules",
             "tree_scores",
             "score_by_size",
+        ),
+    ),
+    "Explanation": Record(
+        Explanation,
+        (
+            "prediction",
+            "probability",
+            "agreement",
+            "spread",
+            "base",
+            "scale",
+            "contributions",
+            "similar",
+            "notes",
         ),
     ),
     "Feature": Record(
@@ -124,10 +162,15 @@ RECORDS = {
             "transform_steps",
             "terms",
             "maybe_codes",
+            "origins",
             "in_bag",
         ),
         held_in={"in_bag": "_bags"},
     ),
+    "Origin": Record(
+        Origin, ("column", "steps", "fill", "levels", "by_level", "marks_gaps", "hidden_by")
+    ),
+    "Prototypes": Record(Prototypes, ("table", "values", "low", "high", "map")),
     "Roots": Record(Roots, ("variables", "is_used_again", "n_leaves")),
     "Verdict": Record(
         Verdict, ("n_clusters", "scores", "stability", "n_trees", "labels", "outliers")

@@ -75,7 +75,7 @@ def test_doubtful_targets_are_warned_of(call):
 
 
 @each_taking_targets
-@pytest.mark.filterwarnings("error::pyrf_structure.DataWarning")
+@pytest.mark.filterwarnings("error::pyrf_structure.DataWarning", "ignore:The test rows are")
 def test_sound_rows_in_any_order_get_no_warning(call):
     rows = X.sample(60, random_state=0)
     assert call(BY_CLASS, rows, SPECIES[rows.index]) is not None

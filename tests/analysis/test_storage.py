@@ -78,6 +78,9 @@ def assert_holds(now, now_arrays, then, then_arrays):
         np.testing.assert_equal(now, then)
     elif then[:1] == ["array"]:
         assert_array_equal(now_arrays[now[1]], then_arrays[then[1]], strict=True)
+    elif then[:1] == ["list"] and now[0] == "column":  # version 1 did not keep its type
+        _, (_, cells) = now[1]
+        assert_holds(cells, now_arrays, then, then_arrays)
     elif then[:1] == ["trees"]:
         assert_holds(dict(now[1][1]), now_arrays, dict(then[1][1]), then_arrays)
     else:

@@ -193,8 +193,9 @@ def test_a_rerun_replaces_the_first_releases_files_and_then_its_own(tmp_path, mo
     for clusters, drawn in (("2", [*usual, "center_tree_1", "center_pair"]), ("1", usual)):
         options = ["--out", ".", "--clusters", clusters, "--formats", "svg"]
         assert main(["analyze", *MODEL, *options]) == 0
-        figures = {f"figures/{stem}.svg" for stem in drawn}
-        assert names_in(Path()) == kept | figures | {ANALYSIS.listing}
+        figures = {f"figures/{stem}.svg" for stem in (*drawn, "variables")}
+        tables = {"variables.csv", "cuts.csv", "interactions.csv"}
+        assert names_in(Path()) == kept | figures | tables | {ANALYSIS.listing}
 
 
 def test_a_study_of_fewer_tables_keeps_only_the_finished_splits_of_the_others(tmp_path):

@@ -277,3 +277,5 @@ def test_a_target_on_another_scale_is_warned_of(request, wrapper, name, column):
     saved = request.getfixturevalue(wrapper)
     with pytest.warns(prs.DataWarning, match=rf"predicts log\({column}.*scores on '{column}'"):
         prs.analyze(saved.read(name), saved.rows, saved.said[column], backend="python")
+    on_its_scale = np.log(saved.said[column] + (9 if column == "y" else 0))
+    assert not prs.analyze(saved.read(name), saved.rows, on_its_scale, backend="python").warnings

@@ -1,0 +1,116 @@
+"""The user's rows and targets, checked and encoded for a forest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.cautions import warn
+from pyrf_structure.errors import InputError
+from pyrf_structure.forest.doubts import checked_unrounded_rows, forest_doubts
+from pyrf_structure.forest.forest import Forest
+from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.restating import Restatement
+from pyrf_structure.forest.targets import as_column, encode_target
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Encoded rows, with their targets if those are known.
+
+    ``restated`` are the same rows in the user's terms, and ``positions`` their places in the user's
+    table, which has ``n_given`` rows. Of the restated variables, ``filled`` marks the gaps that a
+    number stands in for, over that table, and ``flags`` lists those given as True and False.
+    """
+
+    rows: Floats
+    restated: Floats
+    target: NDArray[Any] | None
+    positions: Ints
+    n_given: int
+    target_name: str | None = None
+    filled: Mapping[int, Bools] = field(default_factory=dict)
+    flags: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: Ints) -> "Cases":
+        rows = self.rows[chosen]
+        restated = rows if self.restated is self.rows else self.restated[chosen]
+        target = None if self.target is None else self.target[chosen]
+        return replace(
+            self, rows=rows, restated=restated, target=target, positions=self.positions[chosen]
+        )
+
+
+def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None:
+    """Messages call the two ``X`` and ``y``, followed by ``suffix``."""
+    if X is None:
+        if y is not None:
+            raise InputError("Targets were given without their rows; give both.")
+        for doubt in forest_doubts(forest):
+            warn(doubt)
+        return None
+    unrounded = checked_unrounded_rows(forest, X, y, f"X{suffix}")
+    rows = at_precision(unrounded, forest.precision)
+    if not len(rows):
+        raise InputError("The table has no rows; leave it out, or give some.")
+    restatement = Restatement(forest)
+    restated = rows if restatement.changes_nothing else restatement.rows(unrounded)
+    cases = _with_what_encoding_lost(
+        Cases(rows, restated, None, np.arange(len(rows)), len(rows)), restatement, X
+    )
+    if y is None:
+        return cases
+    known = as_column(y, len(rows)).dropna()
+    if f"({known.name}" in (forest.target_name or "") and _is_on_another_scale(forest, known):
+        warn(
+            f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong; give "
+            "the target on that scale."
+        )
+    if known.empty:
+        raise InputError("The target is missing in every row; leave it out.")
+    if n_without := len(rows) - len(known):
+        kind = "test rows" if suffix else "rows"
+        warn(f"Left out {n_without} of {len(rows)} {kind}, whose target is missing.")
+    target = encode_target(forest, known, len(known), f"y{suffix}")
+    name = known.name if isinstance(known.name, str) else None
+    return replace(cases.take(known.index.to_numpy()), target=target, target_name=name)
+
+
+def _is_on_another_scale(forest: Forest, target: pd.Series) -> bool:
+    if forest.classes is not None or target.empty:
+        return False
+    leaves = np.concatenate([tree.value[tree.is_leaf, 0] for tree in forest.trees[:10]])
+    low, high = np.quantile(leaves, [0.1, 0.9])
+    return not low <= pd.to_numeric(target, errors="coerce").median() <= high
+
+
+def _with_what_encoding_lost(cases: Cases, restatement: Restatement, X: Any) -> Cases:
+    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2 or len(X) != len(cases):
+        return cases
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
+    position_of = {str(name): position for position, name in enumerate(frame.columns)}
+    filled, flags = {}, []
+    for variable, feature in enumerate(restatement.features):
+        if feature.levels or feature.name not in position_of:
+            continue
+        column = frame.iloc[:, position_of[feature.name]]
+        is_filled = column.isna().to_numpy() & ~np.isnan(cases.restated[:, variable])
+        if is_filled.any() and restatement.fill_of(variable) is not None:
+            filled[variable] = is_filled
+        if pd.api.types.is_bool_dtype(column):
+            flags.append(variable)
+    return replace(cases, filled=filled, flags=tuple(flags))
+
+
+def require_cases(forest: Forest, X: Any, y: Any = None) -> Cases:
+    cases = read_cases(forest, X, y)
+    if cases is None:
+        raise InputError("This needs rows; give a table as X.")
+    return cases

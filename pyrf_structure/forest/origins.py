@@ -1,0 +1,77 @@
+"""Where a variable that the trees split on comes from, in the user's own table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import inv_boxcox, ndtr
+
+from pyrf_structure._support.arrays import Floats
+
+# A name from INVERSES, then its numbers. It is plain data, so that it is saved with its forest.
+Step = tuple[Any, ...]
+
+
+def _unscaled(values: Floats, center: float, spread: float) -> Floats:
+    """The last digit matters: LightGBM splits just below 0, which is where the centre lands."""
+    nearest = values * spread + center
+    is_beyond = (nearest - center) / spread > values
+    return np.where(is_beyond & (np.abs(values) < 1e-30), np.nextafter(nearest, -np.inf), nearest)
+
+
+def _from_yeo_johnson(values: Floats, power: float) -> Floats:
+    above = inv_boxcox(values.clip(min=0), power) - 1
+    below = 1 - inv_boxcox(-values.clip(max=0), 2 - power)
+    return np.where(values >= 0, above, below)
+
+
+# Each undoes a step that keeps the order of the values.
+INVERSES: dict[str, Callable[..., Any]] = {
+    "scaled": _unscaled,
+    "log": np.exp,
+    "log1p": np.expm1,
+    "log2": np.exp2,
+    "log10": lambda values: 10**values,
+    "sqrt": np.square,
+    "box-cox": inv_boxcox,
+    "yeo-johnson": _from_yeo_johnson,
+    "normal": ndtr,
+    "quantiles": np.interp,
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a pipeline makes one variable.
+
+    Attributes
+    ----------
+    column
+        The user's column. Where ``hidden_by`` is set, the variable's own name.
+    steps
+        For a number, what was done to it, in order.
+    fill
+        For a number, what stood in for a gap, in the column's units.
+    levels, by_level
+        For categories, the labels; and the variable's value for each, for an unseen label, and for
+        a gap.
+    marks_gaps
+        The variable is 1 where the column is missing, and otherwise 0, before any ``steps``.
+    hidden_by
+        The step that cannot be undone, such as PCA.
+    """
+
+    column: str
+    steps: tuple[Step, ...] = ()
+    fill: float | None = None
+    levels: tuple[str, ...] | None = None
+    by_level: tuple[float, ...] = ()
+    marks_gaps: bool = False
+    hidden_by: str | None = None
+
+    def undo(self, values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            for name, *numbers in reversed(self.steps):
+                values = INVERSES[name](values, *numbers)
+        return values

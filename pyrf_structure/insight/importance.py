@@ -1,0 +1,72 @@
+"""Whether the forest predicts unseen rows worse without a variable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, stdtrit
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.forest import Forest
+from pyrf_structure.insight.evidence import Evidence
+from pyrf_structure.insight.shuffling import shuffled_losses
+
+LEVEL = 0.025
+
+_SHUFFLED_ROWS = 10_000  # over all repeats
+_FEWEST_REPEATS, _MOST_REPEATS = 3, 20
+_ROUNDING = 1e-20  # of the target's variance
+
+
+@dataclass(frozen=True, eq=False)
+class Importances:
+    """``table`` has one row a set of variables. ``explained`` is the forest's R² on the rows."""
+
+    table: pd.DataFrame
+    explained: float
+
+
+def measure_importances(
+    forest: Forest, evidence: Evidence, sets: Ints, rng: np.random.Generator
+) -> Importances:
+    """The rise in squared error from shuffling each set, as a share of the target's variance."""
+    n_rows = len(evidence.outputs)
+    n_repeats = int(np.clip(_SHUFFLED_ROWS // n_rows, _FEWEST_REPEATS, _MOST_REPEATS))
+    donors = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
+    variance = evidence.outputs.var(axis=0).sum()
+    loss = 0.0
+    rises, squares, null_variances = np.zeros((3, int(sets.max()) + 1))
+    for before, after in shuffled_losses(forest, evidence, sets, donors):
+        differences = (after - before[:, None, None]) / variance
+        by_row = differences.mean(axis=2)
+        loss += before.sum()
+        rises += by_row.sum(axis=0)
+        squares += (by_row**2).sum(axis=0)
+        null_variances += _variances_if_irrelevant(differences).sum(axis=0)
+    # Out of bag, each of two rows helps to predict the other, which can double the variances.
+    doubling = 1 if evidence.is_unseen is None else 2
+    means = rises / n_rows
+    errors = np.sqrt(doubling * (squares / n_rows - means**2).clip(min=0) / (n_rows - 1))
+    margins = stdtrit(n_rows - 1, 0.975) * errors
+    is_moved = null_variances > _ROUNDING
+    scores = rises / np.sqrt(doubling * np.where(is_moved, null_variances, 1))
+    table = pd.DataFrame(
+        {
+            "importance": means,
+            "low": means - margins,
+            "high": means + margins,
+            "p_value": np.where(is_moved, ndtr(-scores), 1.0),
+        }
+    )
+    return Importances(table, explained=float(1 - loss / n_rows / variance))
+
+
+def _variances_if_irrelevant(differences: Floats) -> Floats:
+    """Of each row's mean rise, if its own value were just one more among the shuffled ones.
+
+    A plain paired t-test takes the variance between rows, and is too bold when a few rows with a
+    rare class or an extreme target make up most of the loss.
+    """
+    n_repeats = differences.shape[2]
+    with_own = np.concatenate([differences, np.zeros((*differences.shape[:2], 1))], axis=2)
+    return with_own.var(axis=2) * ((n_repeats + 1) / n_repeats) ** 2

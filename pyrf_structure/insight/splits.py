@@ -1,0 +1,83 @@
+"""The splits of all trees as one table, each with how much it parts the tree's outputs."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.progress import progress
+from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest.node_means import NodeMeans, node_means
+
+_MOST_SPLITS_A_TREE = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """One entry a split.
+
+    Attributes
+    ----------
+    gain
+        The variance of the tree's outputs that the split accounts for.
+    jump
+        The rise in leaf values from left to right, times the share of rows that reach the split.
+    parent, grandparent
+        The variables of the splits above, as in the thesis's labels; -1 where there is none.
+    """
+
+    tree: Ints
+    node: Ints
+    variable: Ints
+    threshold: Floats
+    gain: Floats
+    jump: Floats
+    parent: Ints
+    grandparent: Ints
+
+    def on(self, variable: int) -> "Splits":
+        return self.take(np.flatnonzero(self.variable == variable))
+
+    def take(self, chosen: Ints) -> "Splits":
+        return Splits(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def shares_of_gain(self, n_variables: int) -> Floats:
+        gains = np.bincount(self.variable, self.gain, n_variables)
+        return gains / (gains.sum() or 1)
+
+
+def list_splits(forest: Forest, background: Floats | None) -> Splits:
+    """Of a large tree, only the splits that gain most."""
+    each_tree = zip(forest.trees, node_means(forest.trees, background), strict=True)
+    parts = [
+        _splits_of(index, tree, means)
+        for index, (tree, means) in enumerate(progress(each_tree, "Weighing splits", len(forest)))
+    ]
+    return Splits(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _splits_of(index: int, tree: Tree, means: NodeMeans) -> tuple[np.ndarray, ...]:
+    nodes = np.flatnonzero(~tree.is_leaf)
+    shares = means.counts / means.counts[0]
+    left, right = tree.left[nodes], tree.right[nodes]
+    rise = means.values[right] - means.values[left]
+    gain = shares[left] * shares[right] / shares[nodes] * (rise**2).sum(axis=1)
+    kept = np.argsort(-gain, kind="stable")[:_MOST_SPLITS_A_TREE]
+    nodes = nodes[kept]
+    # Index -1 reaches an extra node above the root, which has no variable.
+    variable, above = np.append(tree.feature, -1), np.append(tree.parent, -1)
+    return (
+        np.full(len(nodes), index),
+        nodes,
+        tree.feature[nodes],
+        tree.threshold[nodes],
+        gain[kept],
+        shares[nodes, None] * rise[kept],
+        variable[above[nodes]],
+        variable[above[above[nodes]]],
+    )
+
+
+def share_of_trees_using(forest: Forest) -> Floats:
+    used = [np.unique(tree.feature[~tree.is_leaf]) for tree in forest.trees]
+    return np.bincount(np.concatenate(used), minlength=len(forest.features)) / len(forest)
