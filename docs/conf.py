@@ -26,7 +26,8 @@ html_show_sourcelink = False
 SECTIONS = {
     "Start": ["docs/tutorial", "docs/installation", "docs/from-r", "examples/README"],
     "Inputs": ["docs/models", "docs/r-models", "docs/tables", "data/README"],
-    "Methods": ["docs/method", "docs/comparisons", "docs/representatives", "docs/thesis"],
+    "Findings": ["docs/learned", "docs/explaining"],
+    "The trees": ["docs/method", "docs/comparisons", "docs/representatives", "docs/thesis"],
     "Outputs": ["docs/report", "docs/saving", "docs/performance"],
     "Reference": ["docs/api", "docs/reference", "docs/architecture", "CONTRIBUTING"],
 }
