@@ -11,7 +11,7 @@ from pyrf_structure.insight.showing import about, figure, listed
 
 _NO_EFFECT = "no clear effect on average, so it may act together with others"
 _MOST_STEPS = 2
-_MOST_OF_A_CHANGE, _SHORT = 0.7, 0.35  # shares of an effect, and of a variable's range
+_MOST_OF_A_CHANGE, _SHORT = 0.65, 0.35  # shares of an effect, and of a variable's range
 _MOST_MEMBERS = 3
 RARE = 0.009  # a share of rows that is too small to speak of
 _LEAST_TURN = 0.25  # of an effect's range, for it to count as turning back
@@ -53,7 +53,8 @@ class EffectTeller:
             effects = effects[effects["class"] == label]
         if effects["place"].isna().all():
             return self._on_categories(effects, label)
-        known, gaps = effects.dropna(subset="place"), effects[effects["place"].isna()]["output"]
+        known = effects.dropna(subset="place")
+        gaps = effects["output"][effects["place"].isna() & (effects["share_of_rows"] >= RARE)]
         usual = np.average(known["output"], weights=known["share_of_rows"] + 1e-9)
         gaps_stand_out = len(gaps) and abs(gaps.iloc[0] - usual) > np.ptp(known["output"]) / 2
         has_effect = shape != "none alone" and len(known) > 1

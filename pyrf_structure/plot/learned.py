@@ -141,7 +141,7 @@ def _draw_curve(ax: Axes, effect: pd.DataFrame, has_band: bool) -> None:
         ax.plot(known["place"], known["output"], color=color, marker=marker, markersize=3)
         if has_band:
             ax.fill_between(known["place"], known["low"], known["high"], color=style.PALE, lw=0)
-        for output in line["output"][is_gap]:
+        for output in line["output"][is_gap & (line["share_of_rows"] >= RARE)]:
             ax.axhline(output, color=color, linestyle="--", linewidth=0.8)
             ax.annotate(
                 "if missing",
