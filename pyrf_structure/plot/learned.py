@@ -133,8 +133,13 @@ def effects(
     return figure
 
 
+def _by_class(effect: pd.DataFrame) -> list[pd.DataFrame]:
+    """One table for a regression, whose class is None."""
+    return [line for _, line in effect.groupby(pd.factorize(effect["class"])[0])]
+
+
 def _draw_curve(ax: Axes, effect: pd.DataFrame, has_band: bool) -> None:
-    for number, (_, line) in enumerate(effect.groupby("class", sort=False, dropna=False)):
+    for number, line in enumerate(_by_class(effect)):
         color, is_gap = style.cluster_color(number), line["place"].isna()
         known = line[~is_gap]
         marker = "o" if len(known) <= _MOST_LEVELS else None
@@ -162,15 +167,15 @@ def _draw_curve(ax: Axes, effect: pd.DataFrame, has_band: bool) -> None:
 
 
 def _draw_levels(ax: Axes, effect: pd.DataFrame, has_band: bool) -> None:
-    by_class = list(effect.groupby("class", sort=False, dropna=False))
-    first = by_class[0][1].reset_index(drop=True)
+    by_class = _by_class(effect)
+    first = by_class[0].reset_index(drop=True)
     order = first.sort_values("output").index
     if len(order) > _MOST_LEVELS:
         rare = first["share_of_rows"].nlargest(_MOST_LEVELS).min()
         order = order[first["share_of_rows"][order] >= min(rare, RARE)]
         order = order[np.linspace(0, len(order) - 1, _MOST_LEVELS).round().astype(np.intp)]
     places = np.arange(len(order))
-    for number, (_, line) in enumerate(by_class):
+    for number, line in enumerate(by_class):
         line = line.iloc[order]
         if has_band:
             ax.vlines(places, line["low"], line["high"], color=style.PALE, linewidth=7)

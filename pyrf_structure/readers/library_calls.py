@@ -47,11 +47,11 @@ def _with_names_as_fitted(model: Any, X: Any) -> tuple[Any, Any]:
     names = getattr(model, "feature_names_in_", None)
     if names is None and isinstance(model, BaseDecisionTree) and _is_frame(X):
         return model, X.to_numpy(np.float64)
-    core, _ = unwrap(model)
+    core, steps = unwrap(model)
     if names is None or not isinstance(X, np.ndarray) or hasattr(core, "get_booster"):
         return model, X
-    if getattr(getattr(core, "booster_", None), "pandas_categorical", None):
-        return core.booster_, X  # LightGBM takes category codes only in an array
+    if hasattr(core, "booster_"):  # LightGBM reads codes and whole numbers otherwise in a frame
+        return (model if steps else core.booster_), X
     return model, pd.DataFrame(X, columns=names)
 
 
