@@ -12,6 +12,7 @@ from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import describe_number
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.sentences import tell
+from pyrf_structure.insight.showing import listed
 from pyrf_structure.r import session, treespace
 
 _SHARE_WORTH_MENTIONING = 0.01
@@ -45,7 +46,7 @@ def on_clusters(
     k = clustering.n_clusters
     if k == 1:
         return f"Taken as one cluster, the trees have tree {clustering.centers[0]} at their centre."
-    sizes = _listed([f"{size:,}" for size in profiles["n_trees"]])
+    sizes = listed([f"{size:,}" for size in profiles["n_trees"]])
     opening = f"Cut into {k} clusters, they number {sizes}" if k <= 8 else f"They make {k} clusters"
     if verdict.scores.empty:
         return f"{opening}."
@@ -143,7 +144,3 @@ def on_r(dissimilarities: Dissimilarities, check: Step | None, asked: str) -> st
         f"R confirmed the numbers: {dissimilarities.backend} computed Kendall-Colijn for speed, "
         f"and R's treespace agreed on a random sample of {check.checked}."
     )
-
-
-def _listed(items: list[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}"

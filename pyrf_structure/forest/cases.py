@@ -56,18 +56,12 @@ def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None
         for doubt in forest_doubts(forest):
             warn(doubt)
         return None
-    unrounded = checked_unrounded_rows(forest, X, y, f"X{suffix}")
-    rows = at_precision(unrounded, forest.precision)
-    if not len(rows):
+    cases = encode_cases(forest, X, y, f"X{suffix}")
+    if not len(cases):
         raise InputError("The table has no rows; leave it out, or give some.")
-    restatement = Restatement(forest)
-    restated = rows if restatement.changes_nothing else restatement.rows(unrounded)
-    cases = _with_what_encoding_lost(
-        Cases(rows, restated, None, np.arange(len(rows)), len(rows)), restatement, X
-    )
     if y is None:
         return cases
-    known = as_column(y, len(rows)).dropna()
+    known = as_column(y, len(cases)).dropna()
     if f"({known.name}" in (forest.target_name or "") and _is_on_another_scale(forest, known):
         warn(
             f"The model predicts {forest.target_name}, so scores on {known.name!r} are wrong; give "
@@ -75,12 +69,22 @@ def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None
         )
     if known.empty:
         raise InputError("The target is missing in every row; leave it out.")
-    if n_without := len(rows) - len(known):
+    if n_without := len(cases) - len(known):
         kind = "test rows" if suffix else "rows"
-        warn(f"Left out {n_without} of {len(rows)} {kind}, whose target is missing.")
+        warn(f"Left out {n_without} of {len(cases)} {kind}, whose target is missing.")
     target = encode_target(forest, known, len(known), f"y{suffix}")
     name = known.name if isinstance(known.name, str) else None
     return replace(cases.take(known.index.to_numpy()), target=target, target_name=name)
+
+
+def encode_cases(forest: Forest, X: Any, y: Any, name: str = "X") -> Cases:
+    """All rows, without targets. ``y`` is only checked for being in their order."""
+    unrounded = checked_unrounded_rows(forest, X, y, name)
+    rows = at_precision(unrounded, forest.precision)
+    restatement = Restatement(forest)
+    restated = rows if restatement.changes_nothing else restatement.rows(unrounded)
+    cases = Cases(rows, restated, None, np.arange(len(rows)), len(rows))
+    return _with_what_encoding_lost(cases, restatement, X)
 
 
 def _is_on_another_scale(forest: Forest, target: pd.Series) -> bool:

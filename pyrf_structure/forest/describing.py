@@ -11,16 +11,14 @@ from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
 
-def describe_split(forest: Ensemble, tree: Tree, node: int, max_levels: int | None = None) -> str:
+def describe_split(forest: Ensemble, tree: Tree, node: int) -> str:
     """The condition under which a row goes left, without the variable's name."""
     feature = forest.features[tree.feature[node]]
     if not feature.levels and tree.category_row[node] < 0:
         return f"≤ {describe_value(feature, tree.threshold[node])}"
     levels = level_names(feature, tree)
     left = left_levels(tree, node, len(levels))
-    if max_levels is not None and left.sum() > max(max_levels, (~left).sum()):
-        return f"not in {describe_levels(np.array(levels)[~left].tolist(), max_levels)}"
-    return f"in {describe_levels(np.array(levels)[left].tolist(), max_levels)}"
+    return f"in {describe_levels(np.array(levels)[left].tolist())}"
 
 
 def split_in_words(forest: Ensemble, tree: Tree, node: int, max_levels: int) -> str:

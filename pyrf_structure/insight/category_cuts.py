@@ -25,8 +25,7 @@ def category_cuts(material: Material, variable: int) -> list[dict[str, Any]]:
     if material.dependence is None:
         codes, shares = np.arange(len(levels)), np.full(len(levels), 1 / len(levels))
         outputs = material.outputs_of_totals(
-            material.mean_total + (~sides - (~sides).mean(axis=1, keepdims=True)).T @ splits.jump,
-            len(material.forest),
+            material.mean_total + (~sides - (~sides).mean(axis=1, keepdims=True)).T @ splits.jump
         )
     else:
         points = grid_of(feature, material.rows[:, variable], 0)

@@ -152,7 +152,6 @@ def _count_trees_at(mode: Mode, splits: Splits) -> int:
 
 def _changes_from_splits(material: Material, jumps: Floats) -> Floats:
     """Without rows: the outputs with the trees' jumps all taken, less those with none."""
-    forest = material.forest
     sides = material.mean_total + np.outer([-0.5, 0.5], jumps.sum(axis=0))
-    below, above = material.outputs_of_totals(sides, len(forest))
+    below, above = material.outputs_of_totals(sides)
     return above - below

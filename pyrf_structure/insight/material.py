@@ -114,10 +114,10 @@ class Material:
         """The sum of the trees' mean leaf values."""
         return np.sum([means.values[0] for means in node_means(self.forest.trees, None)], axis=0)
 
-    def outputs_of_totals(self, totals: Floats, n_trees: int) -> Floats:
+    def outputs_of_totals(self, totals: Floats) -> Floats:
         """Also for a model whose last steps cannot be taken here, which is then left bare."""
         bare = replace(self.forest.aggregation, unread=())
-        return bare.finish(totals, n_trees)
+        return bare.finish(totals, len(self.forest))
 
     def output_to_show(self, changes: Floats) -> int:
         return int(np.abs(changes).argmax()) if self.shown_output is None else self.shown_output

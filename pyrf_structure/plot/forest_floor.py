@@ -142,14 +142,10 @@ def _shades(
             pd.Series(values).quantile([0.02, 0.25, 0.5, 0.75, 0.98], "nearest").dropna()
         )
         places = np.array([shades[values == value][0] for value in marked])
-    labels = (style.shorten(_text(value), 14) for value in as_user_writes(feature, marked))
+    labels = (
+        style.shorten(style.value_label(value), 14) for value in as_user_writes(feature, marked)
+    )
     return shades, dict(zip(places.tolist(), labels, strict=True))
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float):
-        return "(missing)" if np.isnan(value) else written(value)
-    return str(value)
 
 
 @styled
@@ -183,7 +179,7 @@ def explanation(
     table = explanation.contributions
     top, rest = table[: check_count("n_variables", n_variables)], table[n_variables:]
     names = [
-        f"{style.shorten(name, 28)} = {style.shorten(_text(value), 16)}"
+        f"{style.shorten(name, 28)} = {style.shorten(style.value_label(value), 16)}"
         for name, value in zip(top["variable"], top["value"], strict=True)
     ]
     moves = top["contribution"].to_numpy()

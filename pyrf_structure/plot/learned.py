@@ -13,7 +13,6 @@ from matplotlib.patches import Patch
 from pyrf_structure.errors import InputError, check_count, quoted
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.effect_sentences import RARE
-from pyrf_structure.insight.showing import figure as written
 from pyrf_structure.plot import style
 from pyrf_structure.plot.style import GRAY, INK, PALETTE, styled
 
@@ -255,8 +254,8 @@ def interaction(
     outputs = cells["output"].to_numpy().reshape(len(across), len(up)).T
     figure, ax = style.canvas(ax, 6, max(4.4, 1 + 0.16 * len(up)))
     image = ax.imshow(outputs, origin="lower", aspect="auto", cmap=style.DISTANCE_COLORS)
-    style.name_levels(ax, list(map(_tick, across)))
-    ax.set_yticks(range(len(up)), [style.shorten(_tick(value), 20) for value in up])
+    style.name_levels(ax, list(map(style.value_label, across)))
+    ax.set_yticks(range(len(up)), [style.shorten(style.value_label(value), 20) for value in up])
     ax.set(xlabel=style.shorten(pair[0], 50), ylabel=style.shorten(pair[1], 50))
     key = figure.colorbar(image, ax=ax, label=_output_title(consensus, cells["class"].iloc[0]))
     style.format_outputs(key.ax.yaxis, consensus.classes is not None)
@@ -265,9 +264,3 @@ def interaction(
     status = "Confirmed" if is_confirmed else "Unconfirmed"
     ax.set_title(f"{status} interaction: {found['strength']:.1%} of the variance")
     return figure
-
-
-def _tick(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return "(missing)" if np.isnan(value) else written(value)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import wraps
 from io import BytesIO
+from math import isnan
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
@@ -13,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.insight.dependence import MISSING
+from pyrf_structure.insight.showing import figure as written
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -163,3 +166,9 @@ def choose_names(
 def require_result(result: object, kind: type, maker: str) -> None:
     if not isinstance(result, kind):
         raise InputError(f"Expected {kind.__name__} but got {type(result).__name__}; call {maker}.")
+
+
+def value_label(value: Any) -> str:
+    if isinstance(value, float):
+        return MISSING if isnan(value) else written(value)
+    return str(value)

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, Forest, Tree
-from pyrf_structure.forest.cases import Cases, require_cases
+from pyrf_structure.forest.cases import Cases, encode_cases
 from pyrf_structure.forest.describing import describe_choice, describe_value, level_names
-from pyrf_structure.forest.doubts import order_doubts
 from pyrf_structure.forest.ensemble import tree_numbers
 from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.output import Decisions, Output
@@ -67,10 +65,8 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
         raise InputError("y was given without X; give both.")
     if X is None:
         return build_rules(forest, number, None)
-    cases = require_cases(forest, X)
+    cases = encode_cases(forest, X, y)
     target = None if y is None else encode_target(forest, y, len(cases))
-    for doubt in order_doubts(X, y):
-        warn(doubt)
     return build_rules(forest, number, replace(cases, target=target))
 
 

@@ -184,3 +184,9 @@ def test_score_by_size_ends_at_the_forests_own_score():
         np.sqrt(np.mean((model.predict(X[TEST]) - Y[TEST]) ** 2))
     )
     assert curve["low"][1] > curve["high"][30]
+
+
+def test_rules_on_a_table_without_rows_have_no_support():
+    X, y = prs.datasets.load_iris()
+    forest = prs.fit_forest(X, y, engine="sklearn", n_trees=2)
+    assert prs.tree_rules(forest, 0, X[:0])["support"].tolist() == [0] * forest.trees[0].n_leaves
