@@ -20,17 +20,36 @@ TABLES = {
     "drug use, no leak": lambda: prs.datasets.load_drug_use(leak=False),
     "Ames": prs.datasets.load_ames,
 }
-METHODS = ["forest", "random_trees", "center_trees", "selected_trees", "refitted_trees"]
+N_RANDOM_DRAWS = 50
 
 
 def one_split(X: pd.DataFrame, y: pd.Series, engine: str, seed: int) -> pd.DataFrame:
     warnings.simplefilter("ignore", prs.DataWarning)
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.25, random_state=seed)
-    forest = prs.fit_forest(X_train, y_train, engine=engine, seed=seed)
-    analysis = prs.analyze(
-        forest, X_train, X_test=X_test, y_test=y_test, backend="numba", seed=seed
+    forest, rng = (
+        prs.fit_forest(X_train, y_train, engine=engine, seed=seed),
+        np.random.default_rng(seed),
     )
-    return analysis.evaluation.representatives.assign(split=seed)
+    centers = prs.cluster(prs.compare(forest, backend="numba"), 3).centers
+    models = [
+        ("forest", forest),
+        *(
+            ("random", forest.subset(rng.choice(100, 3, replace=False)))
+            for _ in range(N_RANDOM_DRAWS)
+        ),
+        ("centre", forest.subset(centers)),
+        ("selected", prs.select_trees(forest, X_train, seed=seed)),
+        ("refitted", prs.select_trees(forest, X_train, refit=True, seed=seed)),
+    ]
+    reference = forest.predict(X_test)
+    return pd.DataFrame(
+        {
+            "method": method,
+            "fidelity": forest.output.fidelity(said := model.predict(X_test), reference),
+            "score": forest.output.score(said, y_test.to_numpy()),
+        }
+        for method, model in models
+    )
 
 
 def main() -> None:
@@ -43,10 +62,10 @@ def main() -> None:
     for name, load in TABLES.items():
         X, y = load()
         splits = pd.concat(Parallel(-1)(delayed(one_split)(X, y, args.engine, s) for s in seeds))
-        means = splits.groupby("method")[["fidelity", "score"]].mean().loc[METHODS]
-        gain = means["score"] - means["score"]["random_trees"]
+        means = splits.groupby("method", sort=False).mean()
+        gain = means["score"] - means["score"]["random"]
         means["gap_closed"] = gain / gain["forest"]
-        closed.append(means["gap_closed"]["refitted_trees"])
+        closed.append(means["gap_closed"]["refitted"])
         print(f"\n{name}, {args.splits} splits\n{means.round(4)}", flush=True)
     print(f"\nRefitted trees close {np.mean(closed):.0%} of the gap, on average over the tables.")
 

@@ -70,6 +70,8 @@ if TYPE_CHECKING:
         summary_tree as summary_tree,
         tree_rules as tree_rules,
     )
+    from pyrf_structure.rules import RuleModel as RuleModel, distill as distill
+    from pyrf_structure.scoring import Scorecard as Scorecard, evaluate as evaluate
     from pyrf_structure.storage import load as load, save as save
     from pyrf_structure.tables import read_table as read_table
 
@@ -117,6 +119,8 @@ _EXPORTS = {
         "summary_tree",
         "tree_rules",
     ],
+    "rules": ["RuleModel", "distill"],
+    "scoring": ["Scorecard", "evaluate"],
     "storage": ["load", "save"],
     "tables": ["read_table"],
 }

@@ -82,6 +82,12 @@ def check_count(name: str, value: object, minimum: int = 1) -> int:
     return int(value)
 
 
+def refuse_targets(value: object, right_call: str) -> None:
+    """For the argument that stands where other functions take ``y``."""
+    if isinstance(value, Collection) and not isinstance(value, str):
+        raise InputError(f"This learns from the forest, not from y; call {right_call}.")
+
+
 def check_seed(seed: object) -> int:
     """Accept the seeds that both R and NumPy take."""
     value = check_count("seed", seed, minimum=0)

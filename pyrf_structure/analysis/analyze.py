@@ -13,10 +13,11 @@ from pyrf_structure._support.cautions import cautions_in, collecting, warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
-from pyrf_structure.analysis.evaluation import evaluate
+from pyrf_structure.analysis.evaluation import evaluate_trees
 from pyrf_structure.analysis.model_check import check_model, describe_checks, describe_no_check
 from pyrf_structure.analysis.provenance import versions
 from pyrf_structure.analysis.results import Analysis
+from pyrf_structure.analysis.small_models import probe, score_rules
 from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
 from pyrf_structure.clustering.agreement import silhouettes
 from pyrf_structure.clustering.cluster import check_options
@@ -35,6 +36,8 @@ from pyrf_structure.forest.cases import Cases, read_cases
 from pyrf_structure.insight.consensus import find_consensus
 from pyrf_structure.r import session, treespace
 from pyrf_structure.readers import read_forest
+from pyrf_structure.representatives.probes import FEWEST_TO_SPLIT
+from pyrf_structure.rules.distilling import MAX_CONDITIONS, N_RULES, find_rules
 
 _MOST_ROWS_FOR_A_VERDICT = 2_000
 
@@ -57,7 +60,7 @@ def analyze(
     n_jobs: int | None = None,
     split_tolerance: float | Mapping[str, float] | None = None,
 ) -> Analysis:
-    """Find what a forest learned, how its trees differ and group, and which few stand for it.
+    """Find what a forest learned, which rules stand for it, and how its trees differ and group.
 
     Where the live model is at hand, or its file keeps predictions, the trees as read are first
     held to those, and a mismatch is an error. Where ``backend="auto"`` passes over R for speed,
@@ -122,9 +125,13 @@ def analyze(
         learned = find_consensus(forest, given, test, seed)
     for caution in about_test_rows:
         warn(caution.message)
-    evaluation = scores = by_prediction = None
+    evaluation = scores = by_prediction = rule_model = rule_scores = None
+    if given and (not forest.is_boosted or _has_rules(forest, given)):
+        probing = probe(forest, given, X, seed)
+        rule_model = find_rules(probing.probes, X, N_RULES, MAX_CONDITIONS, seed)
+        rule_scores = score_rules(rule_model, probing, given, test, X_test if test else X, seed)
     if given and not forest.is_boosted:
-        evaluation, scores = evaluate(forest, clustering, given, test, seed)
+        evaluation, scores = evaluate_trees(probing, clustering, given, test, seed)
         by_prediction = _judge_predictions(forest, given, seed, n_threads)
     profiles = build_profiles(forest, clustering, scores).join(
         _silhouette_and_stability(distances, clustering, verdict, seed)
@@ -134,6 +141,7 @@ def analyze(
     by = "structure" if distances.names == THESIS_COMPARISONS else ", ".join(distances.names)
     sentences = {
         "learned": findings.on_learned(learned, about_test_rows),
+        "rules": findings.on_rules(rule_scores, is_held_out=test is not None),
         "groups": findings.on_groups(by, verdict, by_prediction, len(forest)),
         "clusters": findings.on_clusters(clustering, verdict, drivers, profiles),
         "representatives": findings.on_representatives(forest, evaluation, bool(about_test_rows)),
@@ -145,6 +153,8 @@ def analyze(
     cautions = dict.fromkeys([*cautions_in(forest.notes), *about_rows, *about_test_rows])
     return Analysis(
         consensus=learned,
+        rule_model=rule_model,
+        rule_scores=rule_scores,
         forest=forest,
         dissimilarities=distances,
         clustering=clustering,
@@ -173,6 +183,12 @@ def analyze(
             "model_checks": [asdict(one) for one in model_checks],
         },
     )
+
+
+def _has_rules(boosted: Forest, given: Cases) -> bool:
+    """Its trees can still be compared where it does not predict, or has too few rows."""
+    predicts = boosted.tree_ids is None and not boosted.aggregation.unread
+    return predicts and given.n_given >= FEWEST_TO_SPLIT
 
 
 def _stated_tolerances(forest: Forest, tolerances: Floats | None) -> dict[str, Any]:

@@ -8,38 +8,39 @@ import pandas as pd
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.analysis.results import Evaluation
+from pyrf_structure.analysis.small_models import Probing
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.clustering.profiles import score_clusters
-from pyrf_structure.forest import Forest
 from pyrf_structure.forest.cases import Cases
 from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.measures import random_outputs, size_curve
 from pyrf_structure.representatives.pool import make_pool
-from pyrf_structure.representatives.probes import split_rows
+from pyrf_structure.representatives.probes import make_probes
 from pyrf_structure.representatives.rules import build_rules
 from pyrf_structure.representatives.selection import select
-from pyrf_structure.representatives.summary import MAX_LEAVES, distill
+from pyrf_structure.representatives.summary import MAX_LEAVES, grow_summary
 
 _MOST_OUTPUTS = 20_000_000
 _FEWEST_ROWS = 200
 
 
-def evaluate(
-    forest: Forest, clustering: Clustering, given: Cases, test: Cases | None, seed: int
+def evaluate_trees(
+    probing: Probing, clustering: Clustering, given: Cases, test: Cases | None, seed: int
 ) -> tuple[Evaluation, tuple[Floats, Floats] | None]:
     """The evaluation and, given targets, the scores of trees and clusters."""
-    rng, k = np.random.default_rng(seed), clustering.n_clusters
+    forest, rng, k = probing.probes.forest, np.random.default_rng(seed), clustering.n_clusters
     if test is None:
-        choosing, checking = map(given.take, split_rows(len(given.rows), rng))
+        probes, checking = probing.probes, given.take(np.flatnonzero(probing.is_spare(given)))
+        checking = checking if len(checking) else probing.spare
     else:
-        choosing, checking = given, test
+        probes, checking = make_probes(forest, given, rng), test
     most_rows = max(_MOST_OUTPUTS // (len(forest) * forest.output.n_leaf_values), _FEWEST_ROWS)
     checking = checking.take(sample_indices(len(checking.rows), most_rows, rng))
     rows, target = checking.rows, checking.target
-    pool = make_pool(forest, choosing.rows, rng, least=k)
+    pool = make_pool(probes, least=k)
     selected, refitted = select(pool, k, refit=False), select(pool, k, refit=True)
-    summary = distill(forest, choosing.rows, rows, MAX_LEAVES, rng)
+    summary = grow_summary(probing.probes, probing.spare, MAX_LEAVES)
     output, reference = forest.output, forest_decisions(forest, rows)
 
     def measure(method: str, n_trees: int, draws: list[Decisions]) -> dict[str, Any]:
@@ -64,6 +65,7 @@ def evaluate(
         is_held_out=test is not None,
         n_rows=len(rows),
         representatives=pd.DataFrame(records),
+        constant_fidelity=output.constant_fidelity(reference),
         selected=selected,
         refitted=refitted,
         summary_tree=summary,

@@ -14,6 +14,7 @@ from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.sentences import tell
 from pyrf_structure.insight.showing import listed
 from pyrf_structure.r import session, treespace
+from pyrf_structure.scoring.scorecard import Scorecard, summary_of
 
 _SHARE_WORTH_MENTIONING = 0.01
 # By the scale of the output: how to write a fidelity, and the claim that it goes into.
@@ -27,6 +28,12 @@ def on_learned(learned: Consensus, cautions: list[Caution]) -> str:
     """One paragraph a line. Cautions are left to the analysis's own warnings."""
     repeated = {caution.message for caution in cautions}
     return "\n".join(" ".join(text.split()) for text in tell(learned) if text not in repeated)
+
+
+def on_rules(scores: Scorecard | None, is_held_out: bool) -> str | None:
+    if scores is None:
+        return None
+    return summary_of(scores) + ("" if is_held_out else " How well they predict takes test rows.")
 
 
 def on_groups(by: str, verdict: Verdict, prediction_verdict: Verdict | None, n_trees: int) -> str:
@@ -85,6 +92,8 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overla
         f"{subject} {claim.format(centers)}, against {random} for {k} at random, {selected} for "
         f"{k} selected to follow it, and {refitted} for {k} with refitted leaves."
     ]
+    if forest.classes is not None and evaluation.constant_fidelity is not None:
+        sentences.append(f"A constant agrees on {figure.format(evaluation.constant_fidelity)}.")
     if not evaluation.is_held_out:
         sentences.append(
             f"This was measured on {evaluation.n_rows:,} rows that were not used for selecting, "

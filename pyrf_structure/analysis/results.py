@@ -15,6 +15,8 @@ from pyrf_structure.forest import Forest
 from pyrf_structure.forest.restating import Restatement
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.showing import as_html, as_text
+from pyrf_structure.rules import RuleModel
+from pyrf_structure.scoring import Scorecard
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -43,6 +45,8 @@ class Evaluation(WithTables):
         Given targets, each tree's accuracy or RMSE.
     score_by_size : pandas.DataFrame or None
         Given targets, the forest's score against its number of trees.
+    constant_fidelity : float or None
+        The fidelity of giving every row one answer. None in a file of format 1.
 
     Examples
     --------
@@ -63,10 +67,14 @@ class Evaluation(WithTables):
     rules: pd.DataFrame
     tree_scores: Floats | None
     score_by_size: pd.DataFrame | None
+    constant_fidelity: float | None = None
 
     def __repr__(self) -> str:
         rows = "held-out rows" if self.is_held_out else "rows"
-        return f"Evaluation(on {self.n_rows:,} {rows})\n{self.representatives}"
+        lines = [f"Evaluation(on {self.n_rows:,} {rows})", str(self.representatives)]
+        if self.constant_fidelity is not None:
+            lines.append(f"A constant has the fidelity {self.constant_fidelity:.3f}.")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -93,7 +101,7 @@ class Analysis(WithTables):
     evaluation : Evaluation or None
         None without rows, and for a boosted model.
     findings : mapping
-        Sentences by topic: ``learned``, ``groups``, ``clusters``, ``representatives``,
+        Sentences by topic: ``learned``, ``rules``, ``groups``, ``clusters``, ``representatives``,
         ``labels``, ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
     warnings : tuple of str
         Doubts about the rows, and those that arose when the forest was fitted or read.
@@ -101,6 +109,10 @@ class Analysis(WithTables):
         Versions, backend, seed, options, and the ``model_checks`` that were made.
     consensus : Consensus or None
         What the forest learned. None in a file of format 1.
+    rule_model : RuleModel or None
+        What ``distill`` gives for the same rows and seed. None without rows.
+    rule_scores : Scorecard or None
+        Its scores on the test rows, or else only its fidelity on a quarter of ``X``.
 
     Examples
     --------
@@ -125,6 +137,8 @@ class Analysis(WithTables):
     warnings: tuple[str, ...]
     provenance: Mapping[str, Any]
     consensus: Consensus | None = None
+    rule_model: RuleModel | None = None
+    rule_scores: Scorecard | None = None
 
     def __repr__(self) -> str:
         sections = self._sections(["groups"])
@@ -172,6 +186,7 @@ class Analysis(WithTables):
         """What the forest learned, and then how its trees differ."""
         learned = self.findings.get("learned", "").splitlines()
         on_trees = [f"Analysis of {self.forest!r}"]
-        on_trees += [self.findings[topic] for topic in topics if topic != "learned"]
+        on_trees += [self.findings[topic] for topic in topics if topic not in ("learned", "rules")]
+        learned += [self.findings["rules"]] if "rules" in topics else []
         cautions: list[str] = list(map(Caution, self.warnings))
         return [section for section in (learned, on_trees, cautions) if section]

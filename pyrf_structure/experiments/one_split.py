@@ -16,12 +16,14 @@ from pyrf_structure.experiments.running import Outcome, draw_seed, task_rng
 from pyrf_structure.experiments.table import Table
 from pyrf_structure.fitting.engines import MOST_UNORDERED, grow
 from pyrf_structure.forest import Forest
+from pyrf_structure.forest.cases import Cases
 from pyrf_structure.forest.precision import at_precision
 from pyrf_structure.forest.predicting import encode, forest_outputs
 from pyrf_structure.forest.rows import encode_rows
 from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.representatives.measures import random_outputs
 from pyrf_structure.representatives.pool import make_pool
+from pyrf_structure.representatives.probes import make_probes
 from pyrf_structure.representatives.selection import select
 
 # Each use of random numbers has a stream of its own, so that no method disturbs another.
@@ -85,7 +87,9 @@ def _few_trees(
             rng = task_rng(plan.seed, split, _RANDOM_TREES, k)
             yield "random_trees", k, list(random_outputs(forest, rows, k, rng))
     if wanted := [name for name in ("selected_trees", "refitted_trees") if name in plan.methods]:
-        pool = make_pool(forest, train_rows, task_rng(plan.seed, split, _PROBES), max(counts))
+        cases = Cases(train_rows, train_rows, None, np.arange(len(train_rows)), len(train_rows))
+        probes = make_probes(forest, cases, task_rng(plan.seed, split, _PROBES))
+        pool = make_pool(probes, max(counts))
         for method in wanted:
             for k in counts:
                 small = select(pool, k, refit=method == "refitted_trees")

@@ -13,6 +13,7 @@ from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.fitting.target import Target
 from pyrf_structure.forest import Feature
 from pyrf_structure.forest.features import (
+    MISSING_LEVEL,
     as_numbers,
     encode_column,
     label_of,
@@ -20,8 +21,6 @@ from pyrf_structure.forest.features import (
     resolve_missing,
 )
 from pyrf_structure.tables.columns import is_mostly_numbers
-
-MISSING_LEVEL = "(missing)"
 
 _FEWEST_TEXTS = 21
 _NOTES = {

@@ -27,6 +27,10 @@ def distilled_source(source: str) -> str:
     return _DISTILLED + source.removeprefix(_DISTILLED) if has_own_rules else "distillation"
 
 
+def is_distilled(source: str) -> bool:
+    return source.startswith("distillation")
+
+
 def as_library_reads(X: Any, libraries: set[str]) -> Any:
     """The table with the values that the libraries which grew the trees would see in it."""
     if XGBOOST in libraries and hasattr(X, "tocsr"):

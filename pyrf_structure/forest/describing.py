@@ -7,6 +7,7 @@ import pandas as pd
 
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.features import Feature
+from pyrf_structure.forest.predicting import is_summary, leaf_decisions
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
@@ -69,9 +70,13 @@ def describe_choice(
     return f"is {chosen[0]}" if len(chosen) == 1 else f"in {describe_levels(chosen, max_levels)}"
 
 
-def describe_leaves(forest: Ensemble, tree: Tree) -> list[str]:
-    """One entry a node; those of splits mean nothing."""
+def describe_leaves(forest: Ensemble, tree: Tree, *, with_shares: bool = True) -> list[str]:
+    """One entry a node; those of splits mean nothing. A summary tree also says how sure it is."""
     is_number = forest.output.tree_scale != "class proportions"
+    if with_shares and is_summary(forest) and not is_number:
+        decisions = leaf_decisions(forest, tree)
+        pairs = zip(forest.output.predictions(decisions), tree.value, decisions, strict=True)
+        return [f"{label} ({shares[decision]:.0%})" for label, shares, decision in pairs]
     return [
         describe_number(value, digits=4) if is_number else str(value)
         for value in forest.output.leaf_predictions(tree)

@@ -136,7 +136,7 @@ def newick_strings(forest: Ensemble) -> list[str]:
     names = list(map(_newick_label, forest.feature_names))
     strings = []
     for tree in forest.trees:
-        leaves = describe_leaves(forest, tree)
+        leaves = describe_leaves(forest, tree, with_shares=False)
         below: dict[int, str] = {}
         for node in reversed(range(tree.n_nodes)):
             if tree.left[node] < 0:

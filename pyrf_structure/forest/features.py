@@ -11,6 +11,7 @@ from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError, quoted
 
 TREAT_AS_MISSING = -1
+MISSING_LEVEL = "(missing)"  # the level that fit_forest makes of a category's gaps
 
 LIGHTGBM_ZERO = float(np.float32(1e-35))
 
@@ -100,6 +101,10 @@ def resolve_missing(feature: Feature, values: Floats) -> Floats:
             "this model has no rule for missing values; fill them in or drop those rows."
         )
     return values
+
+
+def refuses_gaps(feature: Feature) -> bool:
+    return feature.fill is None and not feature.allows_missing
 
 
 def label_of(value: object) -> str:

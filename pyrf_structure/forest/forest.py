@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,16 @@ from pyrf_structure.errors import InputError
 from pyrf_structure.forest.ensemble import Ensemble, FitSummary, tree_numbers
 from pyrf_structure.forest.export import gettree_table, newick_strings, node_table
 from pyrf_structure.forest.features import Feature
-from pyrf_structure.forest.predicting import encode, forest_decisions, forest_outputs
+from pyrf_structure.forest.outline import outline
+from pyrf_structure.forest.portable import Portable
+from pyrf_structure.forest.predicting import encode, forest_decisions, forest_outputs, is_summary
 from pyrf_structure.forest.traversal import find_leaves
 from pyrf_structure.forest.tree import Tree
 from pyrf_structure.forest.validation import validate
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Forest(Ensemble):
+class Forest(Ensemble, Portable):
     """A read-only tree ensemble, made by ``fit_forest`` or ``read_forest``.
 
     ``len(forest)`` is its number of trees. To build one by hand, give ``trees``, ``features`` and,
@@ -87,6 +90,15 @@ class Forest(Ensemble):
             f"Forest({len(self):,} {self.task} trees from {self.source}, "
             f"{len(self.features):,} variables, median {nodes:,.0f} nodes)"
         )
+
+    def __str__(self) -> str:
+        return outline(self) if is_summary(self) else repr(self)
+
+    def _repr_html_(self) -> str | None:
+        return f"<pre>{escape(outline(self))}</pre>" if is_summary(self) else None
+
+    def _as_trees(self) -> Ensemble:
+        return self
 
     def subset(self, trees: Iterable[int]) -> "Forest":
         """Take some of the trees as a forest of their own.
@@ -187,11 +199,7 @@ class Forest(Ensemble):
         """
         if self.classes is None:
             raise InputError("A regression forest has no class proportions; use predict.")
-        shares = forest_outputs(self, encode(self, X))
-        if (shares < 0).any():  # refitted leaves can overshoot
-            shares = shares.clip(min=0)
-            shares /= shares.sum(axis=1, keepdims=True)
-        return shares
+        return self.output.within_range(forest_outputs(self, encode(self, X)))
 
     def predict_trees(self, X: Any) -> NDArray[Any]:
         """Predict with each tree alone.

@@ -1,7 +1,7 @@
 """Where a variable that the trees split on comes from, in the user's own table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ class Origin:
     steps
         For a number, what was done to it, in order.
     fill
-        For a number, what stood in for a gap, in the column's units.
+        What stood in for a gap: a number in the column's units, or a label not yet encoded.
     levels, by_level
         For categories, the labels; and the variable's value for each, for an unseen label, and for
         a gap.
@@ -60,15 +60,24 @@ class Origin:
         The variable is 1 where the column is missing, and otherwise 0, before any ``steps``.
     hidden_by
         The step that cannot be undone, such as PCA.
+    position
+        The column's place in the user's table.
+    refuses
+        What an encoder raises an error on: ``"unseen"`` labels, ``"gaps"``, or both.
+    drops_zeros
+        A sparse matrix leaves out the variable's zeros, which XGBoost then takes as missing.
     """
 
     column: str
     steps: tuple[Step, ...] = ()
-    fill: float | None = None
+    fill: Any = None
     levels: tuple[str, ...] | None = None
     by_level: tuple[float, ...] = ()
     marks_gaps: bool = False
     hidden_by: str | None = None
+    position: int | None = field(default=None, compare=False)
+    refuses: tuple[str, ...] = ()
+    drops_zeros: bool = False
 
     def undo(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):

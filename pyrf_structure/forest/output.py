@@ -9,7 +9,7 @@ Code that needs any of this asks ``forest.output``, and need not know the task. 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -108,6 +108,16 @@ class Output(ABC):
         """Leaf values from a numerical fit, made to obey what leaf values must."""
         return fitted
 
+    def constant_fidelity(self, reference: Decisions) -> float:
+        """What the best single answer reaches, and so what any fidelity is to be read against."""
+        constant = self.outputs_for(reference).mean(axis=0, keepdims=True)
+        bare = replace(self, aggregation=Aggregation())
+        return self.fidelity(bare.decisions(constant).repeat(len(reference)), reference)
+
+    def within_range(self, outputs: Floats) -> Floats:
+        """Refitted leaves can overshoot what outputs may be."""
+        return outputs
+
     @abstractmethod
     def leaf_decisions(self, tree: Tree) -> Decisions:
         """One averaged tree's decision at each node. Cutoffs apply to the forest, not to a tree."""
@@ -205,6 +215,12 @@ class ClassOutput(Output):
             return fitted
         shortfall = 1 - fitted.sum(axis=1, keepdims=True)
         return fitted + shortfall / self.n_leaf_values
+
+    def within_range(self, outputs: Floats) -> Floats:
+        if not (outputs < 0).any():
+            return outputs
+        shares = outputs.clip(min=0)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def decisions(self, outputs: Floats) -> Decisions:
         """A tie goes to the first class."""

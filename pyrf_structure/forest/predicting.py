@@ -2,14 +2,18 @@
 
 from typing import Any
 
+from numpy.typing import NDArray
+
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest.codes import check_codes
+from pyrf_structure.forest.conventions import is_distilled
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.precision import at_precision
 from pyrf_structure.forest.rows import encode_rows
 from pyrf_structure.forest.terms import add_terms
+from pyrf_structure.forest.tree import Tree
 
 
 def encode(forest: Ensemble, X: Any) -> Floats:
@@ -51,3 +55,20 @@ def forest_outputs(forest: Ensemble, rows: Floats) -> Floats:
 def forest_decisions(forest: Ensemble, rows: Floats) -> Decisions:
     """Class positions or values for encoded rows."""
     return forest.output.decisions(forest_outputs(forest, rows))
+
+
+def leaf_decisions(forest: Ensemble, tree: Tree) -> Decisions:
+    """A summary tree stands for its whole forest, and so goes by the forest's cutoffs."""
+    if is_summary(forest):
+        return forest.output.decisions(tree.value)
+    return forest.output.leaf_decisions(tree)
+
+
+def leaf_predictions(forest: Ensemble, tree: Tree) -> NDArray[Any]:
+    if is_summary(forest):
+        return forest.output.predictions(leaf_decisions(forest, tree))
+    return forest.output.leaf_predictions(tree)
+
+
+def is_summary(forest: Ensemble) -> bool:
+    return len(forest) == 1 and is_distilled(forest.source) and not forest.is_boosted

@@ -5,6 +5,7 @@ the same leaves as the row did. A forest that splits on the user's columns is le
 """
 
 from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,14 @@ import pandas as pd
 from pyrf_structure._support.arrays import Floats, Ints, number_marked
 from pyrf_structure.errors import quoted
 from pyrf_structure.forest.describing import describe_levels
-from pyrf_structure.forest.ensemble import FitSummary
+from pyrf_structure.forest.ensemble import Ensemble, FitSummary
 from pyrf_structure.forest.features import Feature
-from pyrf_structure.forest.forest import Forest
 from pyrf_structure.forest.origins import Origin
 from pyrf_structure.forest.precision import at_precision, float64_thresholds
 from pyrf_structure.forest.traversal import goes_left
 from pyrf_structure.forest.tree import Tree
+
+F = TypeVar("F", bound=Ensemble)
 
 _MOST_NAMED_IN_A_LEVEL = 3
 
@@ -35,13 +37,19 @@ class _Variable:
     patterns: Floats | None = None
 
 
-class Restatement:
-    """The user's variables, and ``variable_of`` each of the model's."""
+class Restatement(Generic[F]):
+    """The user's variables, and ``variable_of`` each of the model's.
 
-    def __init__(self, forest: Forest) -> None:
+    With ``joins_levels``, levels that the trees cannot tell apart, such as an encoder's infrequent
+    ones, become one.
+    """
+
+    def __init__(self, forest: F, *, joins_levels: bool = True) -> None:
         self._forest = forest
-        self._origins = _origins_of(forest)
-        self._variables = _group_by_column(forest, self._origins)
+        self.origins = _origins_of(forest)
+        self._variables = _group_by_column(forest, self.origins)
+        if joins_levels:
+            self._variables = list(map(_with_levels_joined, self._variables))
         self.features = tuple(variable.feature for variable in self._variables)
         self.variable_of = np.empty(len(forest.features), dtype=np.intp)
         for position, variable in enumerate(self._variables):
@@ -54,14 +62,14 @@ class Restatement:
 
     @property
     def changes_nothing(self) -> bool:
-        return self._origins == tuple(map(Origin, self._forest.feature_names))
+        return self.origins == tuple(map(Origin, self._forest.feature_names))
 
     @property
     def remark(self) -> str | None:
         """On the variables that are not the user's columns."""
         if self._forest.needs_transform and not self._forest.origins:
             return "The variables are what the preprocessing gives the trees, not your columns."
-        hidden = [origin for origin in self._origins if origin.hidden_by]
+        hidden = [origin for origin in self.origins if origin.hidden_by]
         if not hidden:
             return None
         steps = ", ".join(dict.fromkeys(str(origin.hidden_by) for origin in hidden))
@@ -70,10 +78,10 @@ class Restatement:
 
     def fill_of(self, variable: int) -> float | None:
         """The number that stands in for a gap, in the user's units."""
-        fill = self._origins[self._variables[variable].made[0]].fill
+        fill = self.origins[self._variables[variable].made[0]].fill
         return self.features[variable].fill if fill is None else fill
 
-    def forest(self) -> Forest:
+    def forest(self) -> F:
         """For describing and for rows from ``rows``; it does not take the user's table."""
         if self.changes_nothing:
             return self._forest
@@ -103,7 +111,7 @@ class Restatement:
         values = np.zeros(len(rows))  # stays so where only the gaps are used
         is_missing = np.zeros(len(rows), dtype=bool)
         for position in variable.made:
-            origin = self._origins[position]
+            origin = self.origins[position]
             if origin.marks_gaps:
                 is_missing = origin.undo(rows[:, position]) > 0.5
             else:
@@ -123,7 +131,7 @@ class Restatement:
         sets[is_by_set] = widened[tree.category_row[is_by_set]]
         for position in np.unique(tree.feature[~tree.is_leaf]):
             nodes = np.flatnonzero(tree.feature == position)
-            origin, variable = self._origins[position], self._variables[self.variable_of[position]]
+            origin, variable = self.origins[position], self._variables[self.variable_of[position]]
             if variable.patterns is not None:
                 values = variable.patterns[:, variable.made.index(position)]
                 sides = self._sides(tree, nodes, values)
@@ -150,22 +158,28 @@ class Restatement:
         return goes_left(tree, np.repeat(nodes, len(values)), rounded).reshape(len(nodes), -1)
 
 
-def in_users_terms(forest: Forest) -> Forest:
+def in_users_terms(forest: F) -> F:
     return Restatement(forest).forest()
 
 
-def _origins_of(forest: Forest) -> tuple[Origin, ...]:
+def _origins_of(forest: Ensemble) -> tuple[Origin, ...]:
     """A pipeline's, or else those of a formula's dummies."""
     origins = list(forest.origins or map(Origin, forest.feature_names))
     for position, name in enumerate(forest.feature_names):
         match forest.terms.get(name):
             case ("dummy", ("column", column), levels, code):
                 dummy = [float(other == code) for other in range(len(levels) + 1)]
-                origins[position] = Origin(column, levels=levels, by_level=(*dummy, np.nan))
+                takes_gaps = forest.features[position].allows_missing
+                origins[position] = Origin(
+                    column,
+                    levels=levels,
+                    by_level=(*dummy, np.nan),
+                    refuses=("unseen",) if takes_gaps else ("unseen", "gaps"),
+                )
     return tuple(origins)
 
 
-def _group_by_column(forest: Forest, origins: tuple[Origin, ...]) -> list[_Variable]:
+def _group_by_column(forest: Ensemble, origins: tuple[Origin, ...]) -> list[_Variable]:
     levels_of = {origin.column: origin.levels for origin in origins if origin.levels}
     groups: dict[tuple[str, tuple[str, ...] | None], list[int]] = {}
     for position, origin in enumerate(origins):
@@ -180,7 +194,7 @@ def _group_by_column(forest: Forest, origins: tuple[Origin, ...]) -> list[_Varia
             variables.append(_Variable(replace(forest.features[made[0]], name=name), made))
         else:
             values = [_by_level(origins[position], len(levels)) for position in made]
-            variables.append(_categories(name, levels, made, np.column_stack(values)))
+            variables.append(_Variable(Feature(name, levels), made, np.column_stack(values)))
     return variables
 
 
@@ -188,8 +202,10 @@ def _by_level(origin: Origin, n_levels: int) -> tuple[float, ...]:
     return (*[0.0] * (n_levels + 1), 1.0) if origin.marks_gaps else origin.by_level
 
 
-def _categories(name: str, levels: tuple[str, ...], made: list[int], patterns: Floats) -> _Variable:
-    """Levels that the trees cannot tell apart, such as an encoder's infrequent ones, become one."""
+def _with_levels_joined(variable: _Variable) -> _Variable:
+    levels, patterns = variable.feature.levels, variable.patterns
+    if levels is None or patterns is None:
+        return variable
     alike: dict[bytes, list[int]] = {}
     for code in range(len(levels)):
         alike.setdefault(patterns[code].tobytes(), []).append(code)
@@ -198,7 +214,7 @@ def _categories(name: str, levels: tuple[str, ...], made: list[int], patterns: F
         for codes in alike.values()
     )
     kept = [*(codes[0] for codes in alike.values()), -2, -1]
-    return _Variable(Feature(name, labels), made, patterns[kept])
+    return _Variable(Feature(variable.feature.name, labels), variable.made, patterns[kept])
 
 
 def _find_levels(values: Floats, patterns: Floats) -> Floats:

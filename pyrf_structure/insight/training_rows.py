@@ -7,7 +7,7 @@ from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.cases import Cases
-from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.forest.traversal import find_leaves, leaf_values
 from pyrf_structure.readers.r_training_rows import account_for_splits, are_training_rows
 
 MOST_CHECKED_TREES = 20
@@ -36,6 +36,19 @@ def bags_for(forest: Forest, cases: Cases) -> Ints | None:
     if np.mean(is_accounted_for) > 0.5:
         return bags
     return bags if are_training_rows(trees, cases.rows, bags > 0, _none(forest), seed=0) else None
+
+
+def outputs_when_unseen(forest: Forest, cases: Cases, *, has_bags: bool) -> Floats:
+    """Out of bag for some of the rows that ``bags_for`` vouched for; otherwise from all trees."""
+    output, is_used = forest.output, np.ones((len(forest), 1), dtype=bool)
+    if has_bags:
+        is_used = np.asarray(forest.in_bag)[:, cases.positions] == 0
+    is_used = is_used | ~is_used.any(axis=0)
+    total = np.zeros((len(cases), output.n_leaf_values))
+    for values, of_tree in zip(leaf_values(forest.trees, cases.rows), is_used, strict=True):
+        total += values * of_tree[:, None]
+    scaled = total * (len(forest) / is_used.sum(axis=0))[:, None]
+    return output.within_range(output.of_total(scaled, len(forest)))
 
 
 def require_bags(forest: Forest, cases: Cases, work: str) -> Ints:

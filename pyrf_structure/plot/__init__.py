@@ -19,6 +19,7 @@ from pyrf_structure.plot.forest_floor import contributions, explanation
 from pyrf_structure.plot.icicles import icicles
 from pyrf_structure.plot.learned import effects, interaction, variables
 from pyrf_structure.plot.rows import prototypes, proximity, split_points
+from pyrf_structure.plot.small_models import rules, scores
 from pyrf_structure.plot.trees import tree, tree_grid, tree_pair
 
 __all__ = [
@@ -38,8 +39,10 @@ __all__ = [
     "method_scores",
     "prototypes",
     "proximity",
+    "rules",
     "score_by_clusters",
     "score_by_size",
+    "scores",
     "split_points",
     "t_tests",
     "tree",

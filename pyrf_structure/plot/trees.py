@@ -16,6 +16,7 @@ from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.ancestry import sum_over_subtree
 from pyrf_structure.forest.ensemble import tree_numbers
 from pyrf_structure.forest.forest import forest_around, require_forest
+from pyrf_structure.forest.predicting import is_summary
 from pyrf_structure.forest.restating import Restatement
 from pyrf_structure.plot import style
 from pyrf_structure.plot.geometry import top_of, tree_places
@@ -204,7 +205,7 @@ def _size(tree: Tree, is_shown: Bools) -> tuple[float, float]:
 def _title(forest: Forest, index: int | None, is_shown: Bools) -> str:
     chosen = forest.trees[index or 0]
     name = "Tree" if index is None else f"Tree {index}"
-    if forest.source.startswith("distillation"):
+    if is_summary(forest):
         name = "Summary tree"
     if is_shown.all():
         return name

@@ -23,7 +23,7 @@ from pyrf_structure.r.probe import package_remedy, require_installed
 _LOCK = threading.RLock()
 _INTERRUPT_FLAG = "UserBreak" if os.name == "nt" else "R_interrupts_pending"
 _OUT_OF_MEMORY = ("cannot allocate", "could not allocate", "memory exhausted")
-_NOT_LIBRARIES = ("install_treespace.R",)
+_NOT_LIBRARIES = ("install_treespace.R", "exported_columns.R", "exported_walk.R")
 
 # Of each package that was tried: why it does not load, or nothing.
 _problems: dict[str, str] = {}

@@ -38,13 +38,15 @@ def trace(steps: Sequence[Any], forest: Forest) -> tuple[Origin, ...]:
     if names is None:
         names = [f"x{k}" for k in range(getattr(steps[0], "n_features_in_", 0))]
     try:
-        origins = _through_steps(steps, [Origin(str(name)) for name in names])
+        given = [Origin(str(name), position=place) for place, name in enumerate(names)]
+        origins = _through_steps(steps, given)
     except _UntracedError as error:
         origins = [Origin("", hidden_by=str(error))] * len(forest.features)
     if len(origins) != len(forest.features):
         return ()
     if forest.source == XGBOOST and _is_sparse(steps):
         origins = list(map(_with_zeros_missing, origins))
+    origins = [replace(one, fill=None) if isinstance(one.fill, str) else one for one in origins]
     return tuple(
         Origin(name, hidden_by=origin.hidden_by) if origin.hidden_by else origin
         for name, origin in zip(forest.feature_names, origins, strict=True)
@@ -207,8 +209,10 @@ def _imputer(step: Any, origins: Origins) -> Origins:
         if origin.levels is not None:
             by_level = np.nan_to_num(origin.by_level, nan=fill)
             traced.append(replace(origin, by_level=tuple(by_level.tolist())))
-        elif isinstance(fill, str) or origin.fill is not None:
-            traced.append(origin)  # gaps in text reach the encoder as an ordinary label
+        elif origin.fill is not None:
+            traced.append(origin)
+        elif isinstance(fill, str):
+            traced.append(replace(origin, fill=fill))
         else:
             traced.append(replace(origin, fill=origin.undo(np.array([float(fill)])).item()))
     return traced + (_gap_marks(step.indicator_, origins) if step.add_indicator else [])
@@ -216,7 +220,10 @@ def _imputer(step: Any, origins: Origins) -> Origins:
 
 def _gap_marks(step: Any, origins: Origins) -> Origins:
     marked = [origins[position] for position in step.features_]
-    return [Origin(one.column, marks_gaps=True, hidden_by=one.hidden_by) for one in marked]
+    return [
+        Origin(one.column, marks_gaps=True, hidden_by=one.hidden_by, position=one.position)
+        for one in marked
+    ]
 
 
 def _encoder(step: Any, origins: Origins) -> Origins:
@@ -235,7 +242,7 @@ def _encoder(step: Any, origins: Origins) -> Origins:
                 traced[position] = Origin("", hidden_by=origin.hidden_by or kind)
             else:
                 unseen = _for_unseen(step, index, position)
-                traced[position] = _category(origin, labels, outputs[:, position], unseen)
+                traced[position] = _category(step, origin, labels, outputs[:, position], unseen)
     return traced
 
 
@@ -260,13 +267,17 @@ def _for_unseen(step: Any, index: int, position: int) -> float:
     return float(is_infrequent and step.handle_unknown != "ignore")
 
 
-def _category(origin: Origin, labels: Any, values: Floats, unseen: float) -> Origin:
+def _category(step: Any, origin: Origin, labels: Any, values: Floats, unseen: float) -> Origin:
     is_gap = pd.isna(labels)
-    missing = values[is_gap][0] if is_gap.any() else unseen
+    takes_gaps = is_gap if origin.fill is None else pd.Index(labels) == origin.fill
+    missing = values[takes_gaps][0] if takes_gaps.any() else unseen
+    refuses = ("unseen",) if takes_gaps.any() else ("unseen", "gaps")
     return Origin(
         origin.column,
         levels=tuple(map(label_of, labels[~is_gap])),
         by_level=(*values[~is_gap].tolist(), unseen, float(missing)),
+        position=origin.position,
+        refuses=refuses if getattr(step, "handle_unknown", None) == "error" else (),
     )
 
 
@@ -292,7 +303,7 @@ def _with_zeros_missing(origin: Origin) -> Origin:
     if origin.marks_gaps:
         return Origin("", hidden_by="A sparse matrix")
     if origin.levels is None:
-        return replace(origin, fill=None)
+        return replace(origin, fill=None, drops_zeros=True)
     return replace(origin, by_level=tuple(value or np.nan for value in origin.by_level))
 
 

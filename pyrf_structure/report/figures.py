@@ -46,6 +46,10 @@ def all_figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:
     forest, clustering, evaluation = analysis.forest, analysis.clustering, analysis.evaluation
     centers = clustering.centers.tolist()
     yield from learned_figures(analysis)
+    if analysis.rule_model:
+        yield "rules", plot.rules(analysis.rule_model)
+    if analysis.rule_scores is not None:
+        yield "rule_scores", plot.scores(analysis.rule_scores)
     yield "heatmap", plot.heatmap(analysis.dissimilarities, clustering)
     yield "dendrogram", plot.dendrogram(clustering)
     yield "mds", plot.mds(clustering)

@@ -12,9 +12,26 @@ from pyrf_structure._support.folders import Layout
 
 FORMATS = ("png", "svg", "pdf")
 # The first release wrote none of these, so a user may have files of these names.
-LATER_STEMS = ("variables", "cuts", "interactions", "effects", "interaction")
+LATER_STEMS = (
+    "variables",
+    "cuts",
+    "interactions",
+    "effects",
+    "interaction",
+    "rules",
+    "rule_scores",
+    "model",
+)
 
 _RESULTS = ("analysis.npz", "clusters.csv", "report.html")
+_LATER_RESULTS = (
+    "variables.csv",
+    "cuts.csv",
+    "interactions.csv",
+    "rules.csv",
+    "model.sql",
+    "model.R",
+)
 _USUAL_FIGURES = ("heatmap", "dendrogram", "mds", "mds_by_cluster", "center_tree_0")
 _OTHER_FIGURES = ("center_pair", "summary_tree", "score_by_size", "dendrogram_scores")
 _PARTS = (
@@ -85,7 +102,7 @@ def _is_from_matplotlib(path: Path) -> bool:
 
 ANALYSIS = Layout(
     ".analyze-files.json",
-    (*_RESULTS, "variables.csv", "cuts.csv", "interactions.csv", "figures"),
+    (*_RESULTS, *_LATER_RESULTS, "figures"),
     _unlisted_analysis,
     LATER_STEMS,
 )

@@ -39,7 +39,8 @@ def fidelity(small: Forest, forest: Forest, X: Any) -> float:
     Returns
     -------
     float
-        The share of rows given the same class, or R squared against the forest's values.
+        The share of rows given the same class, or R squared against the forest's values. Where one
+        class is rare a constant scores highly too; ``evaluate`` sets such baselines beside it.
 
     Examples
     --------

@@ -6,23 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure._support.limits import check_memory
-from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.traversal import find_leaves
-from pyrf_structure.representatives.probes import make_probes
+from pyrf_structure.representatives.probes import Probes
 
-MOST_CANDIDATES = 500
+_CELLS_AT_ONCE = 4_000_000
+_WEIGHT_OF_LEVEL = 20  # of an error in the mean output, against the same error in each row
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
     """``leaves[c]`` is where the probes end in tree ``trees[c]``; ``goal`` is the mean of all."""
 
-    forest: Forest
+    probes: Probes
     trees: Ints
     leaves: list[Ints]
     goal: Floats
+
+    @property
+    def forest(self) -> Forest:
+        return self.probes.forest
 
     def tree(self, candidate: int) -> Tree:
         return self.forest.trees[int(self.trees[candidate])]
@@ -35,23 +38,32 @@ class Pool:
     @cached_property
     def error_products(self) -> Floats:
         """The squared error of any set's mean is the mean of its block of this matrix."""
-        errors = np.empty((len(self.trees), self.goal.size))
-        for candidate, leaves in enumerate(self.leaves):
-            outputs = self.tree(candidate).value.take(leaves, axis=0)
-            errors[candidate] = (outputs - self.goal).ravel()
-        products = errors @ errors.T
+        products, biases = (
+            np.zeros((len(self.trees),) * 2),
+            np.zeros((len(self.trees), self.goal.shape[1])),
+        )
+        step = max(_CELLS_AT_ONCE // biases.size, 1)
+        for block in (slice(start, start + step) for start in range(0, len(self.goal), step)):
+            outputs = [
+                self.tree(c).value.take(leaves[block], axis=0)
+                for c, leaves in enumerate(self.leaves)
+            ]
+            errors = np.array(outputs) - self.goal[block]
+            biases += errors.sum(axis=1)
+            errors = errors.reshape(len(errors), -1)
+            products += errors @ errors.T
+        # Or the trees that seldom give a rare class would be preferred, since they vary least.
+        products += _WEIGHT_OF_LEVEL * biases @ biases.T / len(self.goal)
         # Rounding keeps ties between equal trees from being broken by the order of a sum.
         return (products / (products.max() or 1)).round(12)
 
 
-def make_pool(forest: Forest, rows: Floats, rng: np.random.Generator, least: int = 0) -> Pool:
-    probes = make_probes(forest, rows, rng)
-    candidates = sample_indices(len(forest), max(MOST_CANDIDATES, least), rng)
-    total = np.zeros((len(probes), forest.output.n_leaf_values))
-    check_memory(12 * len(candidates) * total.size, "Selecting trees", "select from a subset")
-    kept, is_candidate = [], np.isin(np.arange(len(forest)), candidates)
-    for index, leaves in enumerate(find_leaves(forest.trees, probes)):
-        total += forest.trees[index].value.take(leaves, axis=0)
-        if is_candidate[index]:
-            kept.append(leaves)
-    return Pool(forest, candidates, kept, total / len(forest))
+def make_pool(probes: Probes, least: int = 0) -> Pool:
+    forest, leaves = probes.forest, dict(probes.leaves)
+    others = [tree for tree in range(len(forest)) if tree not in leaves]
+    others = others[: max(least - len(leaves), 0)]
+    reached = find_leaves([forest.trees[tree] for tree in others], probes.rows)
+    leaves.update(zip(others, reached, strict=True))
+    trees = sorted(leaves)
+    goal = probes.totals.sum(axis=0) / len(forest)
+    return Pool(probes, np.array(trees), [leaves[tree] for tree in trees], goal)

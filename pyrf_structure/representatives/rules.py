@@ -14,8 +14,9 @@ from pyrf_structure.forest.cases import Cases, encode_cases
 from pyrf_structure.forest.describing import describe_choice, describe_value, level_names
 from pyrf_structure.forest.ensemble import tree_numbers
 from pyrf_structure.forest.forest import require_forest
-from pyrf_structure.forest.output import Decisions, Output
+from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.precision import float64_thresholds
+from pyrf_structure.forest.predicting import leaf_decisions, leaf_predictions
 from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import find_leaves, goes_left, left_levels
@@ -49,7 +50,9 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
         ``leaf``, the ``rule`` in the user's own columns, and its ``prediction``. Its exact
         ``conditions`` are on the model's variables: for each ``variable``, either ``above`` and
         ``at_most`` or the ``levels`` allowed, and whether a ``missing`` value passes. Given rows,
-        their ``support``; given targets too, the rule's ``accuracy`` or ``rmse``.
+        their ``support``; given targets too, the rule's ``accuracy`` or ``rmse``. For classes
+        there follow the predicted one's ``probability``, that of each class, such as
+        ``probability_setosa``, and, given targets, its ``count_setosa`` among the rule's rows.
 
     Examples
     --------
@@ -73,7 +76,7 @@ def tree_rules(forest: Forest, tree: int = 0, X: Any = None, y: Any = None) -> p
 def build_rules(forest: Forest, number: int, cases: Cases | None) -> pd.DataFrame:
     tree, restated = forest.trees[number], in_users_terms(forest.subset([number]))
     paths = dict(_paths(forest, tree))
-    leaves, predictions = np.array(list(paths)), forest.output.leaf_predictions(tree)
+    leaves, predictions = np.array(list(paths)), leaf_predictions(forest, tree)
     seen = np.empty((0, len(restated.features))) if cases is None else cases.restated
     rules = [
         " and ".join(_words(restated, k, allowed, seen[:, k]) for k, allowed in path.items())
@@ -91,15 +94,25 @@ def build_rules(forest: Forest, number: int, cases: Cases | None) -> pd.DataFram
         reached = next(find_leaves([tree], rows))
         table["support"] = np.bincount(reached, minlength=tree.n_nodes)[leaves]
         if target is not None and not forest.is_boosted:
-            scores = _leaf_scores(forest.output, tree, reached, target)
+            scores = _leaf_scores(forest, tree, reached, target)
             table[forest.output.score_name] = [scores.get(leaf, np.nan) for leaf in leaves]
     table["conditions"] = [list(path.values()) for path in paths.values()]
-    return table
+    if forest.output.tree_scale != "class proportions":
+        return table
+    shares = forest.output.within_range(forest.output.at_nodes(tree)[leaves])
+    decisions = leaf_decisions(forest, tree)[leaves]
+    by_class = {"probability": shares[np.arange(len(leaves)), decisions]}
+    for position, label in enumerate(forest.classes or ()):
+        by_class[f"probability_{label}"] = shares[:, position]
+    for position, label in enumerate(() if target is None else forest.classes or ()):
+        counts = np.bincount(reached[target == position], minlength=tree.n_nodes)
+        by_class[f"count_{label}"] = counts[leaves]
+    return pd.concat([table, pd.DataFrame(by_class)], axis=1)
 
 
-def _leaf_scores(output: Output, tree: Tree, reached: Ints, target: Decisions) -> dict[int, float]:
+def _leaf_scores(forest: Forest, tree: Tree, reached: Ints, target: Decisions) -> dict[int, float]:
     """The score of each leaf that some row reaches."""
-    decisions = output.leaf_decisions(tree)[reached]
+    output, decisions = forest.output, leaf_decisions(forest, tree)[reached]
     rows_by_leaf = pd.Series(reached).groupby(reached).indices
     return {leaf: output.score(decisions[at], target[at]) for leaf, at in rows_by_leaf.items()}
 

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.progress import progress
-from pyrf_structure.errors import InputError, check_count, check_seed
+from pyrf_structure.errors import InputError, check_count, check_seed, refuse_targets
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.doubts import checked_rows
+from pyrf_structure.forest.cases import encode_cases
 from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.choosing import growing_selections
 from pyrf_structure.representatives.pool import Pool, make_pool
-from pyrf_structure.representatives.probes import split_rows
+from pyrf_structure.representatives.probes import Probes, make_probes, probes_and_spare_rows
 from pyrf_structure.representatives.refitting import refit_leaves
 from pyrf_structure.representatives.swapping import swap_for_refit
 
+_CHECKING_PROBES = 6_000
+_MARGIN = 1.25  # trees disagree up to this much more on new rows than on mixed ones
 _REFITTED = (
     "Leaf values were refitted: the trees follow the forest together, but one alone is no longer "
     "the tree that was grown, nor a good model."
@@ -47,8 +49,9 @@ def select_trees(
         How many trees; 3 unless ``fidelity`` is given.
     fidelity : float, optional
         Take the fewest trees found to reach this agreement with the forest (the share of equal
-        classes, or R squared) on a quarter of ``X`` that is not used for choosing. What they
-        reached is in ``options["fidelity"]``.
+        classes, or R squared) on new rows, mixed from a quarter of ``X`` that is not used for
+        choosing. A cautious estimate of it is in ``options["fidelity"]``; if only the whole forest
+        will do, a warning says so.
     refit : bool, default False
         Keep the splits but refit the leaf values, which follows the forest more closely. Other
         trees may then be chosen: those whose splits serve the refit best.
@@ -70,18 +73,20 @@ def select_trees(
     """
     require_forest(forest)
     forest.output.require_averaging("Selecting trees")
-    rng, rows = np.random.default_rng(check_seed(seed)), checked_rows(forest, X)
+    rng, cases = np.random.default_rng(check_seed(seed)), encode_cases(forest, X, None)
     if fidelity is None:
+        refuse_targets(n_trees, "select_trees(forest, X, n_trees=3)")
         count = check_count("n_trees", 3 if n_trees is None else n_trees)
         if count > len(forest):
             raise InputError(f"Cannot select {count} of {len(forest)} trees; ask for fewer.")
-        return select(make_pool(forest, rows, rng, least=count), count, refit=refit)
+        return select(make_pool(make_probes(forest, cases, rng), least=count), count, refit=refit)
     if n_trees is not None:
         raise InputError("Give n_trees or fidelity, not both.")
     if not isinstance(fidelity, Real) or not 0 < fidelity <= 1:
         raise InputError(f"fidelity is {fidelity!r}; give a share above 0 and at most 1.")
-    choosing, checking = split_rows(len(rows), rng)
-    return _fewest(make_pool(forest, rows[choosing], rng), rows[checking], fidelity, refit)
+    probes, spare = probes_and_spare_rows(forest, cases, seed)
+    checking = make_probes(forest, spare, rng, _CHECKING_PROBES, has_bags=False)
+    return _fewest(make_pool(probes), checking, fidelity, refit)
 
 
 def select(pool: Pool, n_trees: int, *, refit: bool) -> Forest:
@@ -98,18 +103,25 @@ def _as_forest(pool: Pool, candidates: list[int], refit: bool) -> Forest:
     return replace(small, notes=(*small.notes, *notes), options={**small.options, "refit": refit})
 
 
-def _fewest(pool: Pool, rows: Floats, wanted: float, refit: bool) -> Forest:
-    forest = pool.forest
-    reference = forest_decisions(forest, rows)
+def _fewest(pool: Pool, checking: Probes, wanted: float, refit: bool) -> Forest:
+    """On the spare rows themselves, trees would agree because they were all grown on them."""
+    forest, output = pool.forest, pool.forest.output
+    reference = output.decisions(checking.outputs)
     for candidates in progress(growing_selections(pool), "Adding trees"):
         small = _as_forest(pool, candidates, refit)
-        reached = forest.output.fidelity(forest_decisions(small, rows), reference)
-        if reached >= wanted:
-            note = f"Fidelity is {reached:.3f} on {len(rows)} rows that were not used for choosing."
+        shortfall = 1 - output.fidelity(forest_decisions(small, checking.rows), reference)
+        reached = 1 - _MARGIN * shortfall
+        if reached >= wanted and len(small) < len(forest):
+            constant = output.constant_fidelity(reference)
+            note = (
+                f"Fidelity on new rows is about {reached:.3f} or more, judged from "
+                f"{len(checking.real):,} rows that were not used for choosing; a constant reaches "
+                f"{constant:.3f}."
+            )
             break
     else:
         small, reached = forest.subset(range(len(forest))), 1.0
-        note = f"No selection reached a fidelity of {wanted}, so this is the whole forest."
+        note = warn(f"No selection reached a fidelity of {wanted}, so this is the whole forest.")
     return replace(
         small, notes=(*small.notes, note), options={**small.options, "fidelity": reached}
     )

@@ -5,27 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats, Ints, number_marked
-from pyrf_structure._support.libraries import require_room
-from pyrf_structure.errors import check_count, check_seed
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.errors import check_count, check_seed, refuse_targets
 from pyrf_structure.forest import Aggregation, FitSummary, Forest, Tree
-from pyrf_structure.forest.ancestry import reachable
+from pyrf_structure.forest.ancestry import sum_over_subtree
+from pyrf_structure.forest.cases import Cases, encode_cases
 from pyrf_structure.forest.conventions import distilled_source
-from pyrf_structure.forest.doubts import checked_rows
-from pyrf_structure.forest.features import rank_levels
 from pyrf_structure.forest.forest import require_forest
-from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.predicting import forest_decisions
-from pyrf_structure.representatives.probes import make_probes, split_rows
+from pyrf_structure.forest.restating import Restatement
+from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.insight.modes import parting_the_same
+from pyrf_structure.representatives.cart import grow_tree
+from pyrf_structure.representatives.leveling import at_level
+from pyrf_structure.representatives.probes import Probes, probes_and_spare_rows
 
 MAX_LEAVES = 8
 
-_LEAST_SHARE = 0.01  # of the rows, for a leaf to be worth reading
-_LARGEST = 1e32  # scikit-learn adds up each column in float32
+_MOST_VARIABLES = 60
+# For a leaf to be worth reading: its share of the rows, and its split's of the variance.
+_LEAST_SHARE, _LEAST_GAIN = 0.01, 0.002
 
 
 def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: int = 0) -> Forest:
-    """Distil the forest into one small tree.
+    """Distil the forest's values or probabilities into one small tree. Print it to read it.
 
     Parameters
     ----------
@@ -53,21 +56,30 @@ def summary_tree(forest: Forest, X: Any, max_leaves: int = MAX_LEAVES, *, seed: 
     3
     """
     require_forest(forest)
+    refuse_targets(max_leaves, "summary_tree(forest, X, max_leaves=8)")
     check_count("max_leaves", max_leaves, minimum=2)
-    rng, rows = np.random.default_rng(check_seed(seed)), checked_rows(forest, X)
-    growing, checking = split_rows(len(rows), rng)
-    return distill(forest, rows[growing], rows[checking], max_leaves, rng)
+    probes, spare = probes_and_spare_rows(forest, encode_cases(forest, X, None), check_seed(seed))
+    return grow_summary(probes, spare, max_leaves)
 
 
-def distill(
-    forest: Forest, rows: Floats, held_out: Floats, max_leaves: int, rng: np.random.Generator
-) -> Forest:
-    probes = make_probes(forest, rows, rng)
-    answers = forest.output.outputs_for(forest_decisions(forest, probes))
+def grow_summary(probes: Probes, spare: Cases, max_leaves: int) -> Forest:
+    forest = probes.forest
+    leading = np.isin(Restatement(forest).variable_of, probes.leading_variables(_MOST_VARIABLES))
+    tree = grow_tree(
+        forest.features,
+        probes.rows,
+        probes.outputs,
+        max_leaves,
+        variables=np.flatnonzero(leading),
+        least_share=_LEAST_SHARE,
+        least_gain=_LEAST_GAIN,
+    )
     small = replace(
         forest,
-        trees=(_grow(forest, probes, answers, max_leaves),),
-        aggregation=Aggregation(),
+        trees=(_for_reading(tree, probes.real.rows),),
+        aggregation=Aggregation(
+            cutoff=forest.aggregation.cutoff, threshold=forest.aggregation.threshold
+        ),
         source=distilled_source(forest.source),
         tree_ids=None,
         fit_summary=FitSummary(),
@@ -75,58 +87,20 @@ def distill(
         _r_model=None,
         _witnesses=(),
     )
-    reference = forest_decisions(forest, held_out)
-    reached = forest.output.fidelity(forest_decisions(small, held_out), reference)
-    note = f"Distilled from the forest; fidelity is {reached:.3f} on {len(held_out)} other rows."
+    small, reference = at_level(small, probes), forest_decisions(forest, spare.rows)
+    reached = forest.output.fidelity(forest_decisions(small, spare.rows), reference)
+    note = (
+        f"Distilled from the forest; fidelity is {reached:.3f} on {len(spare):,} other rows, where "
+        f"a constant reaches {forest.output.constant_fidelity(reference):.3f}."
+    )
     return replace(small, notes=(*forest.notes, note), options={"fidelity": reached})
 
 
-def _grow(forest: Forest, probes: Floats, answers: Floats, max_leaves: int) -> Tree:
-    require_room("sklearn")
-    from sklearn.tree import DecisionTreeRegressor
-
-    columns, ranks = probes.clip(-_LARGEST, _LARGEST), {}
-    for index, feature in enumerate(forest.features):
-        if feature.levels:
-            known = ~np.isnan(probes[:, index])
-            codes = probes[known, index].astype(np.intp).clip(max=len(feature.levels))
-            ranks[index] = rank_levels(codes, answers[known], len(feature.levels) + 1)
-            columns[known, index] = ranks[index][codes]
-    # On one-hot answers, squared error is the Gini impurity.
-    model = DecisionTreeRegressor(
-        max_leaf_nodes=max_leaves, min_samples_leaf=_LEAST_SHARE, random_state=0
-    )
-    # Its sums lose all precision on answers that are tiny, or far from 0.
-    shift, scale = forest.output.center_and_spread(answers)
-    nodes = model.fit(columns, (answers - shift) / scale).tree_
-    value, left = shift + scale * nodes.value[:, :, 0], nodes.children_left.copy()
-    without_cutoffs = replace(forest.output, aggregation=Aggregation())
-    _drop_idle_splits(left, nodes.children_right, without_cutoffs.decisions(value))
-    kept, number = reachable(left, nodes.children_right)
-    by_set = [node for node in kept if left[node] >= 0 and nodes.feature[node] in ranks]
-    width = max(map(len, ranks.values()), default=1)
-    sets = np.zeros((len(by_set), width), dtype=bool)
-    for row, node in enumerate(by_set):
-        level_ranks = ranks[nodes.feature[node]]
-        sets[row] = (
-            np.pad(level_ranks, (0, width - len(level_ranks)), mode="edge") <= nodes.threshold[node]
-        )
-    is_by_set = np.isin(kept, by_set)
-    return Tree(
-        left=number[left[kept]],
-        right=np.where(left[kept] < 0, -1, number[nodes.children_right[kept]]),
-        feature=nodes.feature[kept],
-        threshold=nodes.threshold[kept],
-        value=value[kept],
-        missing_left=nodes.missing_go_to_left[kept],
-        category_row=number_marked(is_by_set),
-        left_categories=sets,
-    )
-
-
-def _drop_idle_splits(left: Ints, right: Ints, decisions: Decisions) -> None:
-    """A split between two leaves that decide alike changes no answer."""
-    for node in reversed(np.flatnonzero(left >= 0)):
-        a, b = left[node], right[node]
-        if left[a] < 0 and left[b] < 0 and decisions[a] == decisions[b]:
-            left[node] = -1
+def _for_reading(tree: Tree, rows: Floats) -> Tree:
+    """With short thresholds, and the number of rows at each node."""
+    thresholds = tree.threshold.copy()
+    for node in np.flatnonzero(np.isfinite(thresholds)):
+        values = rows[:, tree.feature[node]]
+        thresholds[node] = parting_the_same(np.sort(values[np.isfinite(values)]), thresholds[node])
+    in_leaves = np.bincount(next(find_leaves([tree], rows)), minlength=tree.n_nodes)
+    return tree.replace(threshold=thresholds, node_counts=sum_over_subtree(tree.parent, in_leaves))

@@ -20,6 +20,8 @@ from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.insight import Consensus, Contributions, Explanation, Prototypes
+from pyrf_structure.rules import RuleModel
+from pyrf_structure.scoring import Scorecard
 from pyrf_structure.storage.manifest import UnknownContentError, describe, rebuild, require_known
 from pyrf_structure.storage.schema import FORMAT_VERSION
 
@@ -32,7 +34,8 @@ _OTHER_SUFFIXES = [
 ]
 
 OfTrees = Analysis | Forest | Dissimilarities | Clustering
-Result: TypeAlias = OfTrees | Consensus | Contributions | Explanation | Prototypes | csr_array
+OfRows: TypeAlias = Contributions | Explanation | Prototypes | csr_array
+Result: TypeAlias = OfTrees | OfRows | Consensus | RuleModel | Scorecard
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -41,8 +44,9 @@ def save(result: Result, path: PathLike) -> None:
     Parameters
     ----------
     result : object
-        An Analysis, Forest, Consensus, Dissimilarities or Clustering, none of which holds rows of
-        your table; or Contributions, an Explanation, Prototypes or proximities, which do.
+        An Analysis, Forest, Consensus, RuleModel, Scorecard, Dissimilarities or Clustering, none of
+        which holds rows of your table; or Contributions, an Explanation, Prototypes or
+        proximities, which do.
     path : str or path
         The file, best named ``.npz``: the format is the same whatever the suffix. An earlier file
         is replaced only once the new one is complete.
@@ -62,7 +66,8 @@ def save(result: Result, path: PathLike) -> None:
             f"Cannot save a {type(result).__name__}; give an Analysis, Forest, Dissimilarities, "
             "Clustering, Consensus or another of this package's results."
         )
-    if getattr(getattr(result, "forest", result), "transform", None) is not None:
+    reader = result._reader if isinstance(result, RuleModel) else getattr(result, "forest", result)
+    if getattr(reader, "transform", None) is not None:
         warn(
             "The model's preprocessing steps are code and are not saved; after loading, call "
             "forest.with_transform before predicting."

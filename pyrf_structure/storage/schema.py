@@ -16,6 +16,8 @@ from pyrf_structure.comparisons.roots import Roots
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest
 from pyrf_structure.forest.origins import Origin
 from pyrf_structure.insight import Consensus, Contributions, Explanation, Prototypes
+from pyrf_structure.rules import RuleModel
+from pyrf_structure.scoring import Scorecard
 
 FORMAT_VERSION = 2
 
@@ -53,6 +55,8 @@ RECORDS = {
             "warnings",
             "provenance",
             "consensus",
+            "rule_model",
+            "rule_scores",
         ),
     ),
     "Clustering": Record(
@@ -109,6 +113,7 @@ RECORDS = {
             "rules",
             "tree_scores",
             "score_by_size",
+            "constant_fidelity",
         ),
     ),
     "Explanation": Record(
@@ -168,10 +173,31 @@ RECORDS = {
         held_in={"in_bag": "_bags"},
     ),
     "Origin": Record(
-        Origin, ("column", "steps", "fill", "levels", "by_level", "marks_gaps", "hidden_by")
+        Origin,
+        (
+            "column",
+            "steps",
+            "fill",
+            "levels",
+            "by_level",
+            "marks_gaps",
+            "hidden_by",
+            "position",
+            "refuses",
+            "drops_zeros",
+        ),
     ),
     "Prototypes": Record(Prototypes, ("table", "values", "low", "high", "map")),
     "Roots": Record(Roots, ("variables", "is_used_again", "n_leaves")),
+    "RuleModel": Record(
+        RuleModel,
+        ("rules", "base", "notes", "reader", "sum", "other_sizes"),
+        held_in={"reader": "_reader", "sum": "_sum", "other_sizes": "_other_sizes"},
+    ),
+    "Scorecard": Record(
+        Scorecard,
+        ("name", "scores", "differences", "by_size", "calibration", "n_rows", "classes", "notes"),
+    ),
     "Verdict": Record(
         Verdict, ("n_clusters", "scores", "stability", "n_trees", "labels", "outliers")
     ),

@@ -1,0 +1,43 @@
+"""A summary tree as indented text."""
+
+import textwrap
+
+import numpy as np
+
+from pyrf_structure.errors import quoted
+from pyrf_structure.forest.describing import describe_leaves, split_as_question
+from pyrf_structure.forest.ensemble import Ensemble
+from pyrf_structure.forest.predicting import leaf_decisions
+from pyrf_structure.forest.restating import in_users_terms
+
+
+def outline(summary: Ensemble) -> str:
+    restated = in_users_terms(summary)
+    (tree,) = restated.trees
+    leaves = describe_leaves(restated, tree)
+    target = f" for {summary.target_name}" if summary.target_name else ""
+    lines = [f"Summary tree{target}, with {tree.n_leaves} leaves"]
+    waiting = [(0, "", "")]
+    while waiting:
+        node, lead, indent = waiting.pop()
+        if tree.is_leaf[node]:
+            counts = tree.node_counts
+            rows = "" if counts is None else f"  [{counts[node] / counts[0]:.0%} of rows]"
+            lines.append(f"{lead}{leaves[node]}{rows}")
+            continue
+        question, is_left = split_as_question(restated, tree, node, max_levels=1000)
+        lines.append(f"{lead}{restated.features[tree.feature[node]].name} {question}?")
+        yes, no = (tree.left[node], tree.right[node])[:: 1 if is_left else -1]
+        waiting += [
+            (no, f"{indent}└─ no: ", f"{indent}   "),
+            (yes, f"{indent}├─ yes: ", f"{indent}│  "),
+        ]
+    notes = filter(None, [never_predicted(summary), *summary.notes[-1:]])
+    return "\n".join([*lines, *(textwrap.fill(note, 100) for note in notes)])
+
+
+def never_predicted(summary: Ensemble) -> str | None:
+    (tree,) = summary.trees
+    predicted = np.unique(leaf_decisions(summary, tree)[tree.is_leaf])
+    never = [label for k, label in enumerate(summary.classes or ()) if k not in predicted]
+    return f"No leaf predicts {quoted(never, 12)}." if never else None

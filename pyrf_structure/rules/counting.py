@@ -1,0 +1,68 @@
+"""Sums over the rows that meet a rule. Sets of rows are bits, 64 to a word."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.compiled import numba_is_available
+from pyrf_structure.rules.bins import N_BINS
+
+Bits = NDArray[np.uint64]
+Codes = NDArray[np.uint8]
+
+WORD = 64
+
+
+def packed(is_met: Bools) -> Bits:
+    """The number of rows must be a multiple of ``WORD``."""
+    return np.packbits(is_met, axis=-1, bitorder="little").view("<u8")
+
+
+def unpacked(bits: Bits) -> Bools:
+    return np.unpackbits(bits.view(np.uint8), axis=-1, bitorder="little").view(bool)
+
+
+def sums(sets: Bits, values: Floats) -> Floats:
+    """For each set, the sum of its rows' values: shape (n_sets, n_values)."""
+    return _kernels().sums(sets, values) if numba_is_available() else plain_sums(sets, values)
+
+
+def shared_weights(sets: Bits, other: Bits, word_weights: Ints) -> Ints:
+    """For each set, the weight of the rows that ``other`` has too. A word's rows weigh alike."""
+    if numba_is_available():
+        return _kernels().shared_weights(sets, other, word_weights)
+    return plain_shared_weights(sets, other, word_weights)
+
+
+def histograms(sets: Bits, codes: Codes, values: Floats) -> Floats:
+    """The same by bin: shape (n_sets, n_variables, N_BINS, n_values)."""
+    if numba_is_available():
+        return _kernels().histograms(sets, codes, values, N_BINS)
+    return plain_histograms(sets, codes, values)
+
+
+def plain_sums(sets: Bits, values: Floats) -> Floats:
+    return np.array([unpacked(bits) @ values for bits in sets])
+
+
+def plain_shared_weights(sets: Bits, other: Bits, word_weights: Ints) -> Ints:
+    return np.bitwise_count(sets & other) @ word_weights
+
+
+def plain_histograms(sets: Bits, codes: Codes, values: Floats) -> Floats:
+    n_variables = codes.shape[1]
+    cells = codes + N_BINS * np.arange(n_variables)
+    totals = np.empty((len(sets), n_variables * N_BINS, values.shape[1]))
+    for total, is_met in zip(totals, unpacked(sets), strict=True):
+        met = cells[is_met].ravel()
+        for column, of_rows in enumerate(values[is_met].T):
+            total[:, column] = np.bincount(met, np.repeat(of_rows, n_variables), len(total))
+    return totals.reshape(len(sets), n_variables, N_BINS, -1)
+
+
+def _kernels() -> Any:
+    from pyrf_structure.rules import counting_kernel
+
+    return counting_kernel

@@ -1,0 +1,80 @@
+"""The compiled twins of the sums in ``counting``. Importing this loads numba."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.compiled import kernel
+
+
+@kernel
+def _members(bits: NDArray[np.uint64], rows: Ints) -> int:
+    """List the set's rows at the start of ``rows``, and count them."""
+    count = 0
+    for word in range(len(bits)):
+        if bits[word]:
+            for bit in range(64):
+                rows[count] = 64 * word + bit
+                count += 1 if (bits[word] >> np.uint64(bit)) & np.uint64(1) else 0
+    return count
+
+
+@kernel
+def sums(sets: NDArray[np.uint64], values: Floats) -> Floats:
+    """Looks each byte of a set up in a table of the 256 sums of its eight rows."""
+    octets = sets.view(np.uint8)
+    totals = np.zeros((values.shape[1], len(sets)))
+    table = np.zeros((64, 256))
+    for column in range(values.shape[1]):
+        for start in range(0, octets.shape[1], len(table)):
+            width = min(len(table), octets.shape[1] - start)
+            for place in range(width):
+                for bit in range(8):
+                    value = values[8 * (start + place) + bit, column]
+                    for lower in range(1 << bit):
+                        table[place, (1 << bit) + lower] = table[place, lower] + value
+            for index in range(len(sets)):
+                total = 0.0
+                for place in range(width):
+                    total += table[place, octets[index, start + place]]
+                totals[column, index] += total
+    return totals.T.copy()
+
+
+@kernel
+def histograms(
+    sets: NDArray[np.uint64], codes: NDArray[np.uint8], values: Floats, n_bins: int
+) -> Floats:
+    n_variables, n_values = codes.shape[1], values.shape[1]
+    totals = np.zeros((len(sets), n_values, n_variables, n_bins))
+    rows = np.empty(len(codes) + 1, dtype=np.int64)
+    for index in range(len(sets)):
+        count = _members(sets[index], rows)
+        for column in range(n_values):
+            total = totals[index, column]
+            for row in rows[:count]:
+                value = values[row, column]
+                for variable in range(n_variables):
+                    total[variable, codes[row, variable]] += value
+    return totals.transpose(0, 2, 3, 1)
+
+
+@kernel
+def _count_bits(word: np.uint64) -> np.int64:
+    """The compiler knows this idiom, and makes one instruction of it."""
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    pairs = np.uint64(0x3333333333333333)
+    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
+
+
+@kernel
+def shared_weights(sets: NDArray[np.uint64], other: NDArray[np.uint64], word_weights: Ints) -> Ints:
+    totals = np.empty(len(sets), dtype=np.int64)
+    for index in range(len(sets)):
+        total = 0
+        for word in range(len(other)):
+            total += _count_bits(sets[index, word] & other[word]) * word_weights[word]
+        totals[index] = total
+    return totals

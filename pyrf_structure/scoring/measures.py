@@ -1,0 +1,108 @@
+"""Scores of outputs, for the rows as they are and for resamples of them, all at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure.forest.output import Decisions, Output
+
+_SUREST = 0.001  # a probability beyond this has log-odds that would decide a slope alone
+_NEWTON_STEPS = 12
+_STEEPEST = 20
+
+
+def draw_counts(n_rows: int, n_resamples: int, rng: np.random.Generator) -> Floats:
+    """Shape (n_rows, 1 + n_resamples): how often each row is drawn; once in the first column."""
+    draws = [
+        np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows) for _ in range(n_resamples)
+    ]
+    return np.column_stack([np.ones(n_rows), *draws])
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """``reference`` is the forest's outputs. A measure has one entry a column of ``counts``."""
+
+    output: Output
+    reference: Floats
+    target: Decisions | None
+    counts: Floats
+
+    def measure(self, outputs: Floats, decisions: Decisions) -> dict[str, Floats]:
+        with np.errstate(invalid="ignore", divide="ignore"):  # a resample may lack a class
+            measures = {"fidelity": self._explained(outputs, self.reference)}
+            if self.output.scale == "values":
+                return measures | self._of_values(outputs)
+            measures["agreement"] = self._mean(decisions == self.output.decisions(self.reference))
+            return measures | self._of_classes(outputs, decisions)
+
+    def _of_values(self, outputs: Floats) -> dict[str, Floats]:
+        measures = {"mean": self._mean(outputs[:, 0])}
+        if self.target is not None:
+            measures["rmse"] = np.sqrt(self._mean((outputs[:, 0] - self.target) ** 2))
+            measures["r2"] = self._explained(outputs, self.target[:, None])
+        return measures
+
+    def _of_classes(self, outputs: Floats, decisions: Decisions) -> dict[str, Floats]:
+        has_two = outputs.shape[1] == 2
+        measures = {"mean": self._mean(outputs[:, 1])} if has_two else {}
+        if self.target is None:
+            return measures
+        shares, events = shares_and_events(outputs, self.target)
+        aucs = np.array(list(map(self._auc, shares.T, events.T)))
+        measures["auc"] = np.nansum(aucs, axis=0) / np.isfinite(aucs).sum(axis=0)
+        measures["brier"] = self._mean(((shares - events) ** 2).sum(axis=1))
+        measures["accuracy"] = self._mean(decisions == self.target)
+        if has_two:
+            measures["observed_over_expected"] = self._mean(events[:, 0]) / measures["mean"]
+        return measures | {"calibration_slope": self._slope(shares, events)}
+
+    def _mean(self, values: np.ndarray) -> Floats:
+        return values.T.astype(np.float64) @ self.counts / len(values)
+
+    def _explained(self, outputs: Floats, truth: Floats) -> Floats:
+        centered = truth - truth.mean(axis=0)
+        variance = self._mean((centered**2).sum(axis=1)) - (self._mean(centered) ** 2).sum(axis=0)
+        error = self._mean(((outputs - truth) ** 2).sum(axis=1))
+        return 1 - error / np.where(np.ptp(truth, axis=0).any(), variance, np.nan)
+
+    def _auc(self, shares: Floats, events: Floats) -> Floats:
+        ranks = np.unique(shares.round(12), return_inverse=True)[1]
+        hits, misses = self._tally(ranks, events), self._tally(ranks, 1 - events)
+        beaten = misses.cumsum(axis=0) - misses / 2
+        return (hits * beaten).sum(axis=0) / (hits.sum(axis=0) * misses.sum(axis=0))
+
+    def _slope(self, shares: Floats, events: Floats) -> Floats:
+        """Of a logistic regression of the outcomes on the log-odds; under 1 is too sure."""
+        log_odds = logit(shares.clip(_SUREST, 1 - _SUREST)).round(2)
+        if not np.ptp(log_odds, axis=0).any():
+            return np.full(self.counts.shape[1], np.nan)
+        values, groups = np.unique(log_odds.ravel(), return_inverse=True)
+        x, groups = values[:, None], groups.reshape(shares.shape)
+        hits, totals = self._tally(groups, events), self._tally(groups, np.ones(events.shape))
+        intercept, slope = logit(hits.sum(axis=0) / totals.sum(axis=0)), np.zeros(hits.shape[1])
+        for _ in range(_NEWTON_STEPS):
+            fitted = expit(intercept + slope * x)
+            residuals, weights = hits - totals * fitted, totals * fitted * (1 - fitted)
+            center = (weights * x).sum(axis=0) / weights.sum(axis=0)
+            step = (residuals * (x - center)).sum(axis=0) / (weights * (x - center) ** 2).sum(
+                axis=0
+            )
+            intercept = intercept + residuals.sum(axis=0) / weights.sum(axis=0) - step * center
+            slope = slope + step
+        # Where the classes are parted without error, it grows without end.
+        return np.where((np.abs(step) < 1e-3) & (np.abs(slope) < _STEEPEST), slope, np.nan)
+
+    def _tally(self, groups: Ints, values: Floats) -> Floats:
+        """Shape (n_groups, n_resamples). A row may have several entries."""
+        rows = np.arange(groups.size) // (groups.size // len(groups))
+        return sparse.csr_array((values.ravel(), (groups.ravel(), rows))) @ self.counts
+
+
+def shares_and_events(outputs: Floats, target: Decisions) -> tuple[Floats, Floats]:
+    """Of two classes, only the last."""
+    events = (target[:, None] == np.arange(outputs.shape[1])).astype(np.float64)
+    return (outputs[:, 1:], events[:, 1:]) if outputs.shape[1] == 2 else (outputs, events)
