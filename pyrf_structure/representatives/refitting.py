@@ -7,7 +7,6 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, lsqr
 
 from pyrf_structure.forest import Forest
-from pyrf_structure.representatives.leveling import at_level
 from pyrf_structure.representatives.pool import Pool
 from pyrf_structure.representatives.ridge import RIDGE, path_matrix, reached_matrix
 
@@ -27,9 +26,8 @@ def refit_leaves(pool: Pool, candidates: list[int]) -> Forest:
     values = subset.output.as_leaf_values(fitted)
     ends = np.cumsum([tree.n_nodes for tree in subset.trees])
     parts = zip(subset.trees, np.split(values, ends[:-1]), strict=True)
-    small = replace(
+    return replace(
         subset,
         trees=tuple(tree.replace(value=value) for tree, value in parts),
         aggregation=replace(subset.aggregation, kind="mean"),
     )
-    return at_level(small, pool.probes)

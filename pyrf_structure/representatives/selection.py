@@ -15,6 +15,7 @@ from pyrf_structure.forest.cases import encode_cases
 from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.choosing import growing_selections
+from pyrf_structure.representatives.leveling import at_level
 from pyrf_structure.representatives.pool import Pool, make_pool
 from pyrf_structure.representatives.probes import Probes, make_probes, probes_and_spare_rows
 from pyrf_structure.representatives.refitting import refit_leaves
@@ -95,7 +96,7 @@ def select(pool: Pool, n_trees: int, *, refit: bool) -> Forest:
 
 def _as_forest(pool: Pool, candidates: list[int], refit: bool) -> Forest:
     if refit:
-        small = refit_leaves(pool, swap_for_refit(pool, candidates))
+        small = at_level(refit_leaves(pool, swap_for_refit(pool, candidates)), pool.probes)
     else:
         small = pool.forest.subset(pool.trees[candidates])
     notes = [f"{len(small)} of {len(pool.forest)} trees, selected to follow the forest."]

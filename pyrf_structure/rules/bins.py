@@ -52,7 +52,7 @@ def _short_cut(known: Floats, n_below: int) -> float:
     leeway = int(min(_LEEWAY * len(known), _LEEWAY_IN_A_TAIL * in_tail))
     low, high = known[n_below - 1 - leeway], np.nextafter(known[n_below + leeway], -np.inf)
     # Just under halfway, so that between 3 and 4 it rounds to "at most 3".
-    return shortest_between(low, high, 0.51 * known[n_below - 1] + 0.49 * known[n_below])
+    return shortest_between(low, high, 0.51 * low + 0.49 * high)
 
 
 def bins_of_levels(values: Floats, n_levels: int, outputs: Floats) -> Bins:

@@ -31,6 +31,7 @@ from pyrf_structure.rules.weighing import Goal
 N_RULES, MAX_CONDITIONS = 20, 3
 
 _MOST_VARIABLES = 60
+_MOST_OUTPUTS, _FEWEST_PROBES = 100_000, 6_400  # the search's time grows with the classes
 
 
 def distill(
@@ -108,7 +109,8 @@ def find_rules(probes: Probes, X: Any, n_rules: int, max_conditions: int, seed: 
 
 def _by_certainty(probes: Probes, rng: np.random.Generator) -> Ints:
     """Whole words of probes of which the forest is about equally sure, in a random order."""
-    outputs, n_words = probes.outputs, len(probes) // WORD
+    outputs = probes.outputs
+    n_words = min(len(probes), max(_MOST_OUTPUTS // outputs.shape[1], _FEWEST_PROBES)) // WORD
     order = rng.permutation(len(probes))[: WORD * n_words]
     if probes.forest.classes is not None:
         certainty = outputs[order, -1] if outputs.shape[1] == 2 else outputs[order].max(axis=1)

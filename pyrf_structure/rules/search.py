@@ -74,8 +74,13 @@ def for_reading(
     return [rules[index] for index in order], weights[[0, *(1 + order)]]
 
 
+def overshot(n_rules: int) -> int:
+    """Growing too many and dropping some finds sets that no single swap leads to."""
+    return int(_OVERSHOOT * n_rules) + 1
+
+
 def _sizes(n_rules: int) -> Iterator[int]:
-    size, most = 1.0, int(_OVERSHOOT * n_rules) + 1
+    size, most = 1.0, overshot(n_rules)
     while size < most:
         yield from [int(size)] * (2 if size < _FEW else 1)
         size = max(_GROWTH * size, size + 1)

@@ -7,7 +7,7 @@ import numpy as np
 from pyrf_structure._support.arrays import Bools, Floats
 from pyrf_structure.rules.candidates import Grid, Rule
 from pyrf_structure.rules.counting import unpacked
-from pyrf_structure.rules.search import Found, make_picker
+from pyrf_structure.rules.search import Found, make_picker, overshot
 from pyrf_structure.rules.weighing import Goal
 
 N_RESAMPLES = 10
@@ -24,7 +24,8 @@ def share_of_returns(
     for is_drawn, goal in resamples:
         # Near the rules' own scores, the loss would favour the rules themselves.
         picker = make_picker(grid, goal, goal.own_scores(), found.pool, pool_bits, is_drawn)
-        picked = unpacked(pool_bits[picker.pick([], len(found.rules))])
+        too_many = picker.pick([], overshot(len(found.rules)))
+        picked = unpacked(pool_bits[picker.pick(too_many, len(found.rules))])
         correlations = np.abs(own @ _standardized(picked).T)
         returns.append(correlations.max(axis=1, initial=0) >= _LEAST_CORRELATION)
     return np.mean(returns, axis=0)

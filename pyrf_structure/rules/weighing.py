@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+import pandas as pd
+from scipy.special import expit, logit, logsumexp, softmax
 
 from pyrf_structure._support.arrays import Bools, Floats
 
 RIDGE = 1e-5  # a row; keeps a weight finite where the forest is certain
 _LEAST_CURVATURE = 0.05
-_MOST_STEPS, _LEVELING_STEPS = 30, 20
+_MOST_STEPS, _LEVELING_STEPS = 15, 20
 _RARE = 1e-6
 _SMOOTHING = 0.02  # keeps the logarithm of a share of a few votes from being mostly noise
 _SETTLED = 1e-4
@@ -39,13 +40,11 @@ class Goal:
             return logs - np.log(1 - self.outputs + _SMOOTHING)
         return logs - logs.mean(axis=1, keepdims=True)
 
-    def loss(self, scores: Floats) -> float:
+    def normalizers(self, scores: Floats) -> Floats:
+        """A row's loss is this, less the product of its scores and its outputs."""
         if not self.are_classes:
-            return float(((scores - self.outputs) ** 2).sum() / 2)
-        top = scores.max(axis=1, keepdims=True).clip(min=0 if scores.shape[1] == 1 else None)
-        rest = np.exp(-top) if scores.shape[1] == 1 else 0
-        normal = top + np.log(np.exp(scores - top).sum(axis=1, keepdims=True) + rest)
-        return float(normal.sum() - (scores * self.outputs).sum())
+            return scores[:, 0] ** 2 / 2
+        return np.logaddexp(0, scores[:, 0]) if scores.shape[1] == 1 else logsumexp(scores, axis=1)
 
     def base_for(self, scores: Floats, mean: Floats, start: Floats) -> Floats:
         """What to add to the scores, so that what they give has this mean."""
@@ -63,36 +62,45 @@ class Goal:
         if not self.are_classes:
             return np.ones(len(fitted))
         bends = fitted * (1 - fitted)
-        return np.maximum(bends.max(axis=1), _LEAST_CURVATURE)
+        # Of many classes, most have no part in a given row.
+        return np.maximum(bends.max(axis=1), _LEAST_CURVATURE) * min(2 / bends.shape[1] ** 0.5, 1)
 
 
 def fit_weights(is_met: Bools, goal: Goal, start: Floats | None = None) -> tuple[Floats, float]:
     """Shape (1 + n_rules, n_scores), the base first; and the loss. One row of ``is_met`` a rule."""
-    design = np.vstack([np.ones(len(goal.outputs)), is_met])
+    design, counts, sums = _by_pattern(is_met, goal.outputs)
     rough = design.astype(np.float32)  # enough for the curvature, which only steers
-    ridge = np.full((len(design), 1), RIDGE * design.shape[1])
+    ridge = np.full((len(design), 1), RIDGE * counts.sum())
     ridge[0] *= 1e-3
-    weights = np.zeros((len(design), goal.outputs.shape[1])) if start is None else start
+    weights = np.zeros((len(design), sums.shape[1])) if start is None else start
 
     def loss_at(weights: Floats) -> float:
-        return goal.loss(design.T @ weights) + float((ridge * weights**2).sum() / 2)
+        scores = design.T @ weights
+        penalty = (ridge * weights**2).sum() / 2
+        return float(counts @ goal.normalizers(scores) - (scores * sums).sum() + penalty)
 
     loss = loss_at(weights)
     for _ in range(_MOST_STEPS if goal.are_classes else 1):
         fitted = goal.fitted(design.T @ weights)
-        slope = design @ (goal.outputs - fitted) - ridge * weights
+        slope = design @ (sums - counts[:, None] * fitted) - ridge * weights
         bends = fitted * (1 - fitted) if goal.are_classes else np.ones_like(fitted)
-        step = np.column_stack(
-            [
-                np.linalg.solve((rough * bend) @ rough.T + np.diagflat(ridge), of_score)
-                for bend, of_score in zip(
-                    bends.T.astype(np.float32, order="C"), slope.T, strict=True
-                )
-            ]
-        )
+        curvatures = [(rough * bend) @ rough.T for bend in (counts * bends.T).astype(np.float32)]
+        step = np.linalg.solve(np.diagflat(ridge) + curvatures, slope.T[..., None])[..., 0].T
         while (lower := loss_at(weights + step)) > loss and np.abs(step).max() > _SETTLED:
             step /= 2
         weights, fall, loss = weights + step, loss - lower, lower
-        if fall < _SETTLED * design.shape[1]:
+        if fall < _SETTLED * counts.sum():
             break
     return weights, loss
+
+
+def _by_pattern(is_met: Bools, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+    """Probes that meet the same rules as one: their design, their number, their outputs' sum."""
+    patterns = np.zeros(len(outputs), dtype=np.intp)
+    for octet in np.packbits(is_met, axis=0):
+        patterns = pd.factorize(256 * patterns + octet)[0]
+    members = np.empty(patterns.max() + 1, dtype=np.intp)
+    members[patterns] = np.arange(len(patterns))
+    sums = np.column_stack([np.bincount(patterns, output) for output in outputs.T])
+    design = np.vstack([np.ones(len(members)), is_met[:, members]])
+    return design, np.bincount(patterns).astype(np.float64), sums

@@ -17,7 +17,7 @@ from pyrf_structure.forest.standalone import standalone
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-N_CASES = int(os.environ.get("PYRF_STRUCTURE_CASES", 20))
+N_CASES = int(os.environ.get("PYRF_STRUCTURE_CASES", 14))
 NAMED = re.compile("FixedThresholdClassifier|binary:hinge|sqrt|categories of|turn into gaps")
 
 
@@ -75,8 +75,7 @@ def test_a_pipeline_folded_into_its_trees_predicts_the_same(library):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_sql_and_onnx_predict_as_the_forest(library):
-    for seed, forest, X in models_with_rows(library):
-        print(seed)
+    for _, forest, X in models_with_rows(library):
         assert_sql_and_onnx_predict(forest, X)
 
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
 import pyrf_structure as prs
+from pyrf_structure.forest.cases import require_cases
 from pyrf_structure.forest.predicting import encode
 from pyrf_structure.representatives.pool import make_pool
 from pyrf_structure.representatives.probes import make_probes
@@ -23,7 +24,7 @@ X, Y = make_friedman1(60, 5, noise=1, random_state=0)
 def pool(request):
     y = Y if request.param == "values" else np.digitize(Y, [12, 17])
     forest = prs.fit_forest(X, y, engine="sklearn", n_trees=8)
-    return make_pool(forest, encode(forest, X), np.random.default_rng(0))
+    return make_pool(make_probes(forest, require_cases(forest, X), np.random.default_rng(0)))
 
 
 def node_indicators(tree, leaves):
@@ -82,7 +83,7 @@ def test_probes_are_new_rows_made_of_values_that_occur():
     )
     forest = prs.fit_forest(table, Y[:50], engine="sklearn", n_trees=2)
     rows = encode(forest, table)
-    probes = make_probes(forest, rows, rng)
+    probes = make_probes(forest, require_cases(forest, table), rng).rows
     for mixed, given in zip(probes.T, rows.T, strict=True):
         np.testing.assert_array_equal(np.unique(mixed), np.unique(given))
     assert len(pd.DataFrame(probes).drop_duplicates()) > 5 * len(rows)
