@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         synthetic as synthetic,
     )
     from pyrf_structure.analysis import Analysis as Analysis, analyze as analyze
+    from pyrf_structure.changes import Change as Change, compare_forests as compare_forests
     from pyrf_structure.clustering import (
         Clustering as Clustering,
         Verdict as Verdict,
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "analysis": ["Analysis", "analyze"],
+    "changes": ["Change", "compare_forests"],
     "clustering": [
         "Clustering",
         "Verdict",

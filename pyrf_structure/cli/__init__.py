@@ -12,11 +12,12 @@ from functools import partial
 from typing import Any, NoReturn
 
 from pyrf_structure._version import __version__
-from pyrf_structure.cli import analyze, cross_check, doctor, reproduce
+from pyrf_structure.cli import analyze, cross_check, diff, doctor, reproduce
 from pyrf_structure.errors import DataWarning, PyrfError
 
 _COMMANDS = {
     "analyze": (analyze, "compare and cluster a forest's trees, and write a report"),
+    "diff": (diff, "find whether a model changed, where, and whether for the better"),
     "cross-check": (cross_check, "run each step in R and in Python, and compare the two"),
     "reproduce": (reproduce, "redo the experiments of the thesis"),
     "doctor": (doctor, "say what is installed, what is missing, and how to get it"),

@@ -1,6 +1,7 @@
 """The flags that say which table and which forest, and what they lead to."""
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,8 +68,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engine", choices=["auto", "r", "sklearn"], help="default: R if it is there")
     add("--trees", type=int, metavar="N", help="default: 100")
     add("--task", choices=["auto", "classification", "regression"], help="default: by the target")
-    add = parser.add_argument_group("reading a forest").add_argument
-    add("--model", type=Path, metavar="FILE", help="a model file, or an analysis.npz")
+    group = parser.add_argument_group("reading a forest")
+    group.add_argument(
+        "--model", type=Path, metavar="FILE", help="a model file, or an analysis.npz"
+    )
+    add_model_arguments(group)
+    add_table_arguments(parser)
+
+
+def add_model_arguments(group: "argparse._ArgumentGroup") -> None:
+    add = group.add_argument
     add("--allow-pickle", action="store_true", help="load a pickle, which RUNS any code in it")
     add("--variable", metavar="NAME", help="which model of an .RData file")
     add("--feature-names", type=names, metavar="A,B", help="for a model that keeps none")
@@ -80,7 +89,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NUMBER",
         help="the missing= that an XGBoost model was fitted with",
     )
-    add_table_arguments(parser)
 
 
 def read_rows(
@@ -89,11 +97,11 @@ def read_rows(
     args: argparse.Namespace,
     *,
     is_test: bool = False,
-    model: "Forest | None" = None,
+    models: Sequence["Forest"] = (),
 ) -> tuple[Any, Any]:
     from pyrf_structure.tables import read_table
 
-    categorical = {*args.categorical, *_mixed_categories(model)}
+    categorical = {*args.categorical, *_mixed_categories(models)}
     table = read_table(
         path,
         separator="\t" if args.separator in ("tab", r"\t") else args.separator,
@@ -120,12 +128,12 @@ def read_rows(
     return table.drop(columns=target), table[target]
 
 
-def _mixed_categories(model: "Forest | None") -> list[str]:
+def _mixed_categories(models: Sequence["Forest"]) -> list[str]:
     """Categories such as 4, 6 and "rotary", which a table alone shows as numbers with a slip."""
     import pandas as pd
 
     names = []
-    for feature in () if model is None else model.features:
+    for feature in (feature for model in models for feature in model.features):
         is_number = pd.notna(pd.to_numeric(list(feature.levels or ()), errors="coerce"))
         if is_number.any() and not is_number.all():
             names.append(feature.name)
@@ -134,14 +142,14 @@ def _mixed_categories(model: "Forest | None") -> list[str]:
 
 def load(args: argparse.Namespace) -> Inputs:
     _check_combination(args)
-    model = _read_model(args) if args.model else None
-    X, y = read_rows(args.table, args.target, args, model=model) if args.table else (None, None)
+    models = [read_model(args.model, args)] if args.model else []
+    X, y = read_rows(args.table, args.target, args, models=models) if args.table else (None, None)
     X_test = y_test = None
     if getattr(args, "test", None):
-        X_test, y_test = _read_test_rows(args, model)
+        X_test, y_test = _read_test_rows(args, models)
     elif getattr(args, "holdout", None) is not None:
         X, y, X_test, y_test = _hold_out(X, y, args)
-    forest = _fit(X, y, args) if model is None else model
+    forest = models[0] if models else _fit(X, y, args)
     print(f"{'Read' if args.model else 'Grew'} {forest!r}.")
     for note in plain_notes(forest.notes):
         print(f"  {note}")
@@ -174,9 +182,9 @@ def _check_combination(args: argparse.Namespace) -> None:
             )
 
 
-def _read_test_rows(args: argparse.Namespace, model: "Forest | None") -> tuple[Any, Any]:
+def _read_test_rows(args: argparse.Namespace, models: Sequence["Forest"]) -> tuple[Any, Any]:
     try:
-        return read_rows(args.test, args.target, args, is_test=True, model=model)
+        return read_rows(args.test, args.target, args, is_test=True, models=models)
     except InputError as error:
         raise InputError(f"In {args.test}: {error}") from error
 
@@ -207,13 +215,13 @@ def _fit(X: Any, y: Any, args: argparse.Namespace) -> "Forest":
     return replace(forest, options={**forest.options, "table": args.table.name, "drop": args.drop})
 
 
-def _read_model(args: argparse.Namespace) -> "Forest":
+def read_model(path: Path, args: argparse.Namespace) -> "Forest":
     from pyrf_structure.readers import read_forest
     from pyrf_structure.storage import load as load_saved
 
-    model = args.model
-    if model.suffix.lower() == ".npz":
-        saved = load_saved(model)
+    model: Any = path
+    if path.suffix.lower() == ".npz":
+        saved = load_saved(path)
         model = getattr(saved, "forest", saved)
     levels = (item.partition("=") for item in args.levels or ())
     return read_forest(

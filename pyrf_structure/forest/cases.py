@@ -59,8 +59,11 @@ def read_cases(forest: Forest, X: Any, y: Any, suffix: str = "") -> Cases | None
     cases = encode_cases(forest, X, y, f"X{suffix}")
     if not len(cases):
         raise InputError("The table has no rows; leave it out, or give some.")
-    if y is None:
-        return cases
+    return cases if y is None else with_targets(forest, cases, y, suffix)
+
+
+def with_targets(forest: Forest, cases: Cases, y: Any, suffix: str = "") -> Cases:
+    """Those of the cases whose target is known."""
     known = as_column(y, len(cases)).dropna()
     if f"({known.name}" in (forest.target_name or "") and _is_on_another_scale(forest, known):
         warn(

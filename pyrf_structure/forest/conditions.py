@@ -37,6 +37,13 @@ class Condition:
         return replace(self, passes_gap=not self.passes_gap, codes=~self.codes)
 
 
+def are_met(conditions: Sequence[Condition], rows: Floats) -> Bools:
+    is_met = np.ones(len(rows), dtype=bool)
+    for condition in conditions:
+        is_met &= condition.is_met(rows)
+    return is_met
+
+
 def left_condition(features: tuple[Feature, ...], tree: Tree, node: int) -> Condition:
     variable = int(tree.feature[node])
     feature = features[variable]

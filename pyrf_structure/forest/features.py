@@ -11,6 +11,7 @@ from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError, quoted
 
 TREAT_AS_MISSING = -1
+UNSEEN = "categories unseen in training"
 MISSING_LEVEL = "(missing)"  # the level that fit_forest makes of a category's gaps
 
 LIGHTGBM_ZERO = float(np.float32(1e-35))
@@ -154,9 +155,7 @@ def _encode_categories(feature: Feature, levels: Sequence[str], column: pd.Serie
     codes = match_labels(list(labels), levels).astype(np.float64)
     unseen = codes < 0
     if unseen.any():
-        problem = (
-            f"Column {feature.name!r} has categories unseen in training ({quoted(labels[unseen])})"
-        )
+        problem = f"Column {feature.name!r} has {UNSEEN} ({quoted(labels[unseen])})"
         code = feature.unseen_code
         if code is None:
             raise InputError(f"{problem}; recode them as {quoted(levels)}, or drop those rows.")

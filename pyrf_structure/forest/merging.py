@@ -13,6 +13,7 @@ from pyrf_structure.forest.ensemble import FitSummary
 from pyrf_structure.forest.features import TREAT_AS_MISSING, Feature, match_labels
 from pyrf_structure.forest.forest import Forest, require_forest
 from pyrf_structure.forest.precision import float64_thresholds
+from pyrf_structure.forest.standalone import find_obstacle, standalone
 from pyrf_structure.forest.terms import Term
 from pyrf_structure.forest.traversal import goes_left
 from pyrf_structure.forest.tree import Tree
@@ -22,7 +23,8 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
     """Join forests with the same variables and task into one, keeping the trees in order.
 
     Variables, categories and classes are matched by name. Every tree goes on predicting as it
-    did, with its own forest's rules for missing values and unseen categories.
+    did, with its own forest's rules for missing values and unseen categories. Pipelines that were
+    fitted apart have their steps folded into the splits, where those can be undone.
 
     Parameters
     ----------
@@ -48,6 +50,10 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
         raise InputError("There is nothing to merge; give a list of forests.")
     for part in parts:
         require_forest(part)
+    have_own_steps = any(part.transform != parts[0].transform for part in parts)
+    if have_own_steps and not any(map(find_obstacle, parts)):
+        parts = list(map(standalone, parts))
+    for part in parts:
         _check_compatible(parts[0], part)
     first = parts[0]
     if len(parts) == 1:

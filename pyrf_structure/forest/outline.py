@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 
 from pyrf_structure.errors import quoted
+from pyrf_structure.forest.conditions import left_condition
 from pyrf_structure.forest.describing import describe_leaves, split_as_question
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.predicting import leaf_decisions
@@ -25,8 +26,8 @@ def outline(summary: Ensemble) -> str:
             rows = "" if counts is None else f"  [{counts[node] / counts[0]:.0%} of rows]"
             lines.append(f"{lead}{leaves[node]}{rows}")
             continue
-        question, is_left = split_as_question(restated, tree, node, max_levels=1000)
-        lines.append(f"{lead}{restated.features[tree.feature[node]].name} {question}?")
+        question, is_left = _question(restated, node)
+        lines.append(f"{lead}{question}")
         yes, no = (tree.left[node], tree.right[node])[:: 1 if is_left else -1]
         waiting += [
             (no, f"{indent}└─ no: ", f"{indent}   "),
@@ -34,6 +35,19 @@ def outline(summary: Ensemble) -> str:
         ]
     notes = filter(None, [never_predicted(summary), *summary.notes[-1:]])
     return "\n".join([*lines, *(textwrap.fill(note, 100) for note in notes)])
+
+
+def _question(restated: Ensemble, node: int) -> tuple[str, bool]:
+    """And whether it is the left branch that answers yes."""
+    (tree,) = restated.trees
+    name = restated.features[tree.feature[node]].name
+    words, is_left = split_as_question(restated, tree, node, max_levels=1000)
+    if name in restated.options.get("flags", ()) and 0 <= tree.threshold[node] < 1:
+        words, is_left = "is True", False
+    if name not in restated.options.get("had_gaps", ()) or words == "is missing":
+        return f"{name} {words}?", is_left
+    is_yes = left_condition(restated.features, tree, node).passes_gap == is_left
+    return f"{name} {words}? (if missing, {'yes' if is_yes else 'no'})", is_left
 
 
 def never_predicted(summary: Ensemble) -> str | None:

@@ -122,7 +122,7 @@ class Tree:
     def __repr__(self) -> str:
         return f"Tree({self.n_nodes} nodes, {self.n_leaves} leaves, depth {self.max_depth})"
 
-    def replace(self, **arrays: ArrayLike) -> Tree:
+    def replace(self, **arrays: Any) -> Tree:
         """Make a copy with some arrays replaced.
 
         Parameters

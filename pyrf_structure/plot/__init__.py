@@ -4,6 +4,7 @@ Each function draws on ``ax`` if it is given, and returns the matplotlib Figure,
 ``savefig`` as PNG, SVG or PDF. No window is opened.
 """
 
+from pyrf_structure.plot.changes import change
 from pyrf_structure.plot.clusters import cluster_maps, dendrogram, heatmap, mds
 from pyrf_structure.plot.experiments import (
     correlations,
@@ -23,6 +24,7 @@ from pyrf_structure.plot.small_models import rules, scores
 from pyrf_structure.plot.trees import tree, tree_grid, tree_pair
 
 __all__ = [
+    "change",
     "cluster_maps",
     "contributions",
     "correlations",

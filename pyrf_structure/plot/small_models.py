@@ -13,8 +13,14 @@ from pyrf_structure.rules.scoresheet import wrap_rule
 from pyrf_structure.scoring import Scorecard
 from pyrf_structure.scoring.scorecard import MEASURES, main_measure
 
-_LETTERS_A_LINE, _MOST_LINES = 62, 4
+_LETTERS_A_LINE = 62
 _RAISES, _LOWERS = PALETTE[5], PALETTE[0]
+
+
+def rule_label(rule: str, width: int) -> str:
+    """A long list of levels is cut short, so that no condition is left out."""
+    conditions = (style.shorten(condition, 2 * width - 12) for condition in rule.split(" and "))
+    return "\n".join(wrap_rule(" and ".join(conditions), width))
 
 
 @styled
@@ -66,8 +72,7 @@ def rules(
         title, weights = f"Points for {classes[position]}", table[f"weight_{classes[position]}"]
     else:
         title = "Points for the class that it moves most"
-    wrapped = (wrap_rule(rule, _LETTERS_A_LINE) for rule in table["rule"])
-    labels = ["\n".join(one[:_MOST_LINES]) + " …" * (len(one) > _MOST_LINES) for one in wrapped]
+    labels = [rule_label(rule, _LETTERS_A_LINE) for rule in table["rule"]]
     heights = np.array([label.count("\n") + 1.6 for label in labels])
     places = heights.cumsum() - heights / 2
     figure, ax = style.canvas(ax, 9, 0.9 + 0.14 * heights.sum())
@@ -133,7 +138,7 @@ def scores(card: Scorecard, *, ax: Axes | None = None) -> Figure:
 def _against_size(ax: Axes, card: Scorecard, measure: str) -> None:
     own = card.scores.set_index("model")
     for key, color, label in (
-        ("model", PALETTE[0], f"{card.name}, with 95% interval"),
+        ("model", PALETTE[0], f"{card.name} (large dot), and other sizes"),
         ("cart", PALETTE[1], "CART"),
     ):
         curve = card.by_size[card.by_size["model"] == key]

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from pathlib import Path
@@ -30,6 +31,13 @@ def save_to(figure: Figure, file: Path | BytesIO, kind: str, dpi: float | None =
         lacks_letters = "missing from font" in str(warning.message)
         remedy = "The figures' font lacks some letters; set font.family in matplotlibrc."
         warnings.warn(remedy if lacks_letters else warning.message, stacklevel=2)
+
+
+def as_base64(figure: Figure) -> str:
+    """A PNG file for a page."""
+    image = BytesIO()
+    save_to(figure, image, "png", dpi=100)
+    return b64encode(image.getvalue()).decode()
 
 
 def learned_figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:

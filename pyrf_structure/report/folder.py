@@ -43,6 +43,7 @@ def _write_rules(model: RuleModel, folder: Path) -> None:
         pd.DataFrame([always, *table.to_dict("records")], columns=table.columns),
         folder / "rules.csv",
     )
+    (folder / "rules.txt").write_text(f"{model}\n", encoding="utf-8")
     for name, write in (("model.sql", model.to_sql), ("model.R", model.to_r)):
         try:
             source = write()

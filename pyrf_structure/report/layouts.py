@@ -29,6 +29,7 @@ _LATER_RESULTS = (
     "cuts.csv",
     "interactions.csv",
     "rules.csv",
+    "rules.txt",
     "model.sql",
     "model.R",
 )

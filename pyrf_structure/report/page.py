@@ -1,16 +1,16 @@
 """``write_report``."""
 
-from base64 import b64encode
 from collections.abc import Mapping
-from io import BytesIO
 from typing import Any
 
 from pyrf_structure._support.cautions import plain_notes
 from pyrf_structure._support.files import PathLike
 from pyrf_structure.analysis import Analysis
+from pyrf_structure.changes import Change
 from pyrf_structure.errors import InputError
 from pyrf_structure.plot.style import cluster_color
-from pyrf_structure.report.figures import learned_figures, save_to
+from pyrf_structure.report.change import write_change_page
+from pyrf_structure.report.figures import as_base64, learned_figures
 from pyrf_structure.report.payload import build_payload
 from pyrf_structure.report.rendering import write_page
 
@@ -30,13 +30,13 @@ _METHODS = {
 }
 
 
-def write_report(analysis: Analysis, path: PathLike) -> None:
+def write_report(analysis: Analysis | Change, path: PathLike) -> None:
     """Write one HTML file that works offline, with no server.
 
     Parameters
     ----------
-    analysis : Analysis
-        From ``analyze`` or ``load``.
+    analysis : Analysis or Change
+        From ``analyze``, ``compare_forests`` or ``load``.
     path : str or path
         The file to write. An earlier one is replaced only once the new one is whole.
 
@@ -50,6 +50,9 @@ def write_report(analysis: Analysis, path: PathLike) -> None:
     """
     from plotly.offline import get_plotlyjs
 
+    if isinstance(analysis, Change):
+        write_change_page(analysis, path)
+        return
     if not isinstance(analysis, Analysis):
         raise InputError(f"Expected an Analysis but got {type(analysis).__name__}; call analyze.")
     forest, evaluation = analysis.forest, analysis.evaluation
@@ -95,9 +98,4 @@ def _flat(value: object) -> str:
 
 def _learned_figures(analysis: Analysis) -> dict[str, str]:
     """PNG files in base 64, by their descriptions."""
-    images = {}
-    for name, figure in learned_figures(analysis):
-        image = BytesIO()
-        save_to(figure, image, "png", dpi=100)
-        images[_DESCRIPTIONS[name]] = b64encode(image.getvalue()).decode()
-    return images
+    return {_DESCRIPTIONS[name]: as_base64(figure) for name, figure in learned_figures(analysis)}

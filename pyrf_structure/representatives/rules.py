@@ -20,6 +20,7 @@ from pyrf_structure.forest.predicting import leaf_decisions, leaf_predictions
 from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.forest.targets import encode_target
 from pyrf_structure.forest.traversal import find_leaves, goes_left, left_levels
+from pyrf_structure.insight.as_given import cases_as_given
 
 
 class Condition(TypedDict):
@@ -77,7 +78,9 @@ def build_rules(forest: Forest, number: int, cases: Cases | None) -> pd.DataFram
     tree, restated = forest.trees[number], in_users_terms(forest.subset([number]))
     paths = dict(_paths(forest, tree))
     leaves, predictions = np.array(list(paths)), leaf_predictions(forest, tree)
-    seen = np.empty((0, len(restated.features))) if cases is None else cases.restated
+    seen = (
+        np.empty((0, len(restated.features))) if cases is None else cases_as_given(cases).restated
+    )
     rules = [
         " and ".join(_words(restated, k, allowed, seen[:, k]) for k, allowed in path.items())
         for _, path in _paths(restated, restated.trees[0])

@@ -108,12 +108,16 @@ def _fewest(pool: Pool, checking: Probes, wanted: float, refit: bool) -> Forest:
     """On the spare rows themselves, trees would agree because they were all grown on them."""
     forest, output = pool.forest, pool.forest.output
     reference = output.decisions(checking.outputs)
+    if (constant := output.constant_fidelity(reference)) >= wanted:
+        warn(
+            f"Giving every row one class already has a fidelity of {constant:.3f}, so {wanted} "
+            "says little; ask for more, or judge the probabilities with evaluate."
+        )
     for candidates in progress(growing_selections(pool), "Adding trees"):
         small = _as_forest(pool, candidates, refit)
         shortfall = 1 - output.fidelity(forest_decisions(small, checking.rows), reference)
         reached = 1 - _MARGIN * shortfall
         if reached >= wanted and len(small) < len(forest):
-            constant = output.constant_fidelity(reference)
             note = (
                 f"Fidelity on new rows is about {reached:.3f} or more, judged from "
                 f"{len(checking.real):,} rows that were not used for choosing; a constant reaches "

@@ -15,6 +15,7 @@ from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.forest.restating import Restatement
 from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.insight.as_given import cases_as_given
 from pyrf_structure.insight.modes import parting_the_same
 from pyrf_structure.representatives.cart import grow_tree
 from pyrf_structure.representatives.leveling import at_level
@@ -76,7 +77,7 @@ def grow_summary(probes: Probes, spare: Cases, max_leaves: int) -> Forest:
     )
     small = replace(
         forest,
-        trees=(_for_reading(tree, probes.real.rows),),
+        trees=(_for_reading(tree, probes.real.rows, is_scaled=forest.needs_transform),),
         aggregation=Aggregation(
             cutoff=forest.aggregation.cutoff, threshold=forest.aggregation.threshold
         ),
@@ -90,17 +91,27 @@ def grow_summary(probes: Probes, spare: Cases, max_leaves: int) -> Forest:
     small, reference = at_level(small, probes), forest_decisions(forest, spare.rows)
     reached = forest.output.fidelity(forest_decisions(small, spare.rows), reference)
     note = (
-        f"Distilled from the forest; fidelity is {reached:.3f} on {len(spare):,} other rows, where "
-        f"a constant reaches {forest.output.constant_fidelity(reference):.3f}."
+        f"Distilled from the forest; fidelity ({forest.output.fidelity_in_words}) is {reached:.3f} "
+        f"on {len(spare):,} other rows, where a constant reaches "
+        f"{forest.output.constant_fidelity(reference):.3f}."
     )
-    return replace(small, notes=(*forest.notes, note), options={"fidelity": reached})
+    names = np.array([feature.name for feature in Restatement(forest).features], dtype=object)
+    has_gaps = np.isnan(cases_as_given(probes.real).restated).any(axis=0)
+    options = {
+        "fidelity": reached,
+        "had_gaps": names[has_gaps].tolist(),
+        "flags": names[list(probes.real.flags)].tolist(),
+    }
+    return replace(small, notes=(*forest.notes, note), options=options)
 
 
-def _for_reading(tree: Tree, rows: Floats) -> Tree:
+def _for_reading(tree: Tree, rows: Floats, is_scaled: bool) -> Tree:
     """With short thresholds, and the number of rows at each node."""
     thresholds = tree.threshold.copy()
     for node in np.flatnonzero(np.isfinite(thresholds)):
         values = rows[:, tree.feature[node]]
-        thresholds[node] = parting_the_same(np.sort(values[np.isfinite(values)]), thresholds[node])
+        known = np.sort(values[np.isfinite(values)])
+        if not is_scaled:  # or it would be short only in the model's units
+            thresholds[node] = parting_the_same(known, thresholds[node])
     in_leaves = np.bincount(next(find_leaves([tree], rows)), minlength=tree.n_nodes)
     return tree.replace(threshold=thresholds, node_counts=sum_over_subtree(tree.parent, in_leaves))

@@ -23,6 +23,7 @@ class Bins:
 
     cuts: Floats | None = None
     of_level: Ints | None = None
+    commonest: int = 0
 
     def codes(self, values: Floats) -> NDArray[np.uint8]:
         if self.of_level is None:
@@ -70,5 +71,5 @@ def bins_of_levels(values: Floats, n_levels: int, outputs: Floats) -> Bins:
         bins = ranks * GAP // len(present)
     of_level = np.zeros(n_levels + 1, dtype=np.intp)
     of_level[present] = bins
-    of_level[sizes == 0] = of_level[sizes.argmax()]
-    return Bins(of_level=of_level)
+    of_level[sizes == 0] = of_level[sizes[:-1].argmax()]
+    return Bins(of_level=of_level, commonest=int(sizes[:-1].argmax()))

@@ -24,11 +24,15 @@ _SHIFTS = (-3, -2, -1, 1, 2, 3)
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The probes' bins, of shape (n_probes, n_variables), and which bins each variable has."""
+    """The probes' bins, of shape (n_probes, n_variables), and which bins each variable has.
+
+    A rule must hold for ``least_coverage`` of the probes, and fail for as many.
+    """
 
     codes: Codes
     is_category: Bools
     present: tuple[int, ...]
+    least_coverage: float
     _bits: dict[Test, Bits] = field(default_factory=dict)
     _conditions: dict[Test, list[Test]] = field(default_factory=dict)
 
@@ -65,6 +69,14 @@ class Grid:
             conditions += self._conditions[test]
         return conditions
 
+    def length(self, rule: Rule) -> float:
+        """To read: its conditions, and the further levels that they list."""
+        length = 0.0
+        for variable, mask in self.conditions(rule):
+            n_listed = min(mask.bit_count(), (self.present[variable] ^ mask).bit_count())
+            length += (1 + n_listed) / 2 if self.is_category[variable] else 1
+        return length
+
     def _bounds(self, variable: int, mask: int) -> list[Test]:
         numbers, gap = mask & ~GAP_BIT, mask & GAP_BIT
         if self.is_category[variable] or not numbers:
@@ -79,9 +91,9 @@ def passing_bins(mask: int) -> Bools:
     return (mask >> np.arange(N_BINS)) & 1 == 1
 
 
-def make_grid(codes: Codes, is_category: Bools) -> Grid:
+def make_grid(codes: Codes, is_category: Bools, least_coverage: float) -> Grid:
     present = tuple(_mask(np.flatnonzero(np.bincount(column))) for column in codes.T)
-    return Grid(codes, is_category, present)
+    return Grid(codes, is_category, present, least_coverage)
 
 
 def _mask(bins: Ints) -> int:

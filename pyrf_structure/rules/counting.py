@@ -1,5 +1,6 @@
 """Sums over the rows that meet a rule. Sets of rows are bits, 64 to a word."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ Codes = NDArray[np.uint8]
 
 WORD = 64
 
+_CELLS_WORTH_COMPILING = 100_000_000
+
 
 def packed(is_met: Bools) -> Bits:
     """The number of rows must be a multiple of ``WORD``."""
@@ -26,25 +29,27 @@ def unpacked(bits: Bits) -> Bools:
 
 def sums(sets: Bits, values: Floats) -> Floats:
     """For each set, the sum of its rows' values: shape (n_sets, n_values)."""
-    return _kernels().sums(sets, values) if numba_is_available() else plain_sums(sets, values)
+    if _is_worth_compiling(sets, values.shape[1]):
+        return _kernels().sums(sets, values)
+    return plain_sums(sets, values)
 
 
 def shared_weights(sets: Bits, other: Bits, word_weights: Ints) -> Ints:
     """For each set, the weight of the rows that ``other`` has too. A word's rows weigh alike."""
-    if numba_is_available():
+    if _is_worth_compiling(sets, 1):
         return _kernels().shared_weights(sets, other, word_weights)
     return plain_shared_weights(sets, other, word_weights)
 
 
 def histograms(sets: Bits, codes: Codes, values: Floats) -> Floats:
     """The same by bin: shape (n_sets, n_variables, N_BINS, n_values)."""
-    if numba_is_available():
+    if _is_worth_compiling(sets, codes.shape[1] * values.shape[1]):
         return _kernels().histograms(sets, codes, values, N_BINS)
     return plain_histograms(sets, codes, values)
 
 
 def plain_sums(sets: Bits, values: Floats) -> Floats:
-    return np.array([unpacked(bits) @ values for bits in sets])
+    return np.array([unpacked(bits) @ values for bits in sets]).reshape(-1, values.shape[1])
 
 
 def plain_shared_weights(sets: Bits, other: Bits, word_weights: Ints) -> Ints:
@@ -59,7 +64,13 @@ def plain_histograms(sets: Bits, codes: Codes, values: Floats) -> Floats:
         met = cells[is_met].ravel()
         for column, of_rows in enumerate(values[is_met].T):
             total[:, column] = np.bincount(met, np.repeat(of_rows, n_variables), len(total))
-    return totals.reshape(len(sets), n_variables, N_BINS, -1)
+    return totals.reshape(len(sets), n_variables, N_BINS, values.shape[1])
+
+
+def _is_worth_compiling(sets: Bits, n_columns: int) -> bool:
+    """Loading numba takes longer than a small search."""
+    is_large = WORD * sets.size * n_columns >= _CELLS_WORTH_COMPILING
+    return (is_large or "numba" in sys.modules) and numba_is_available()
 
 
 def _kernels() -> Any:

@@ -12,7 +12,7 @@ from pyrf_structure._support.cautions import collecting
 from pyrf_structure.errors import check_count, check_seed, refuse_targets
 from pyrf_structure.forest import Aggregation, Forest
 from pyrf_structure.forest.cases import require_cases
-from pyrf_structure.forest.conditions import rule_as_tree
+from pyrf_structure.forest.conditions import are_met, rule_as_tree
 from pyrf_structure.forest.features import MISSING_LEVEL, refuses_gaps
 from pyrf_structure.forest.restating import Restatement, in_users_terms
 from pyrf_structure.forest.standalone import find_obstacle
@@ -31,6 +31,7 @@ from pyrf_structure.rules.weighing import Goal
 N_RULES, MAX_CONDITIONS = 20, 3
 
 _MOST_VARIABLES = 60
+_FEWEST_ROWS, _LEAST_COVERAGE = 8, 0.005  # that a rule must hold for
 _MOST_OUTPUTS, _FEWEST_PROBES = 100_000, 6_400  # the search's time grows with the classes
 
 
@@ -147,7 +148,8 @@ def _make_space(probes: Probes, reader: Forest, rows: Floats, order: Ints) -> Sp
         columns.append(Column(place, feature, bins, typical, variable in probes.cases.flags))
         codes.append(bins.codes(values).take(sources))
     is_category_by_column = np.array([column.bins.of_level is not None for column in columns])
-    return Space(columns, make_grid(np.column_stack(codes), is_category_by_column))
+    least = float(np.clip(_FEWEST_ROWS / len(probes.real), _LEAST_COVERAGE, 0.25))
+    return Space(columns, make_grid(np.column_stack(codes), is_category_by_column, least))
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,11 +184,8 @@ class _Problem:
             )
 
     def meets(self, rules: list[Rule], rows: Floats) -> Bools:
-        met = np.ones((len(rules), len(rows)), dtype=bool)
-        for of_rule, rule in zip(met, rules, strict=True):
-            for condition in self.space.conditions(rule):
-                of_rule &= condition.is_met(rows)
-        return met
+        met = [are_met(self.space.conditions(rule), rows) for rule in rules]
+        return np.array(met, dtype=bool).reshape(len(rules), len(rows))
 
     def finish(self, found: Found) -> tuple[list[Rule], Floats]:
         """Weights in the target's units, rounded, and with the forest's mean on real rows."""
@@ -237,7 +236,8 @@ class _Problem:
             yield 'A missing value meets a condition only where it says "missing".'
         if typical:
             yield f"These had no gaps in the rows given, and one counts as: {'; '.join(typical)}."
-        if any(column.feature.levels and column.feature.unseen_code is not None for column in used):
-            yield "A category that the forest never saw counts as a common one."
+        unseen = {column.feature.name: column.unseen_in_words() for column in used}
+        if named := [f"{name} = {level}" for name, level in unseen.items() if level]:
+            yield f"A category that the forest never saw counts as: {'; '.join(named)}."
         if find_obstacle(self.reader) and (remark := Restatement(self.reader).remark):
             yield remark

@@ -25,7 +25,6 @@ _FEW = 4  # rules, which are cheap to find and need a second round to gain their
 _RUNNERS_UP, _GROWN_RUNNERS_UP = 150, 10
 _SCREENED_PROBES = 6400
 _MOST_SCREENED_SCORES = 4
-_LEAST_COVERAGE = 0.005
 _NOTHING = 1e-6  # a gain that is only rounding
 _COST_OF_A_CONDITION = 1e-4  # as a share of the variance to explain
 
@@ -108,10 +107,10 @@ def make_picker(
     targets = scores + (goal.outputs - fitted) / weights
     weights = weights * is_drawn[:, None]
     targets -= (weights * targets).sum(axis=0) / weights.sum()
-    lengths = np.array([len(grid.conditions(rule)) for rule in pool])
+    lengths = np.array(list(map(grid.length, pool)))
     costs = (_COST_OF_A_CONDITION * (weights * targets**2).sum() + _NOTHING) * lengths
     coverage = np.bitwise_count(bits).sum(axis=1) / len(scores)
-    costs[np.minimum(coverage, 1 - coverage) < _LEAST_COVERAGE] = np.inf
+    costs[np.minimum(coverage, 1 - coverage) < grid.least_coverage] = np.inf
     return Picker(bits, packed(is_drawn), word_weights, weights * targets, costs)
 
 
@@ -147,7 +146,10 @@ def _propose(
     residuals = goal.outputs[:n_probes] - fitted
     axes = np.linalg.eigh(residuals.T @ residuals)[1][:, -_MOST_SCREENED_SCORES:]
     values = np.column_stack([goal.curvatures(fitted), residuals @ axes])
-    codes, least = np.ascontiguousarray(grid.codes[:n_probes]), _LEAST_COVERAGE * values[:, 0].sum()
+    codes, least = (
+        np.ascontiguousarray(grid.codes[:n_probes]),
+        grid.least_coverage * values[:, 0].sum(),
+    )
 
     def totals_of(rules: list[Rule]) -> Floats:
         return histograms(grid.bits(rules)[:, : n_probes // WORD].copy(), codes, values)

@@ -9,7 +9,7 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Feature
 from pyrf_structure.forest.conditions import Condition
 from pyrf_structure.forest.describing import describe_choice, describe_value
-from pyrf_structure.forest.features import MISSING_LEVEL
+from pyrf_structure.forest.features import MISSING_LEVEL, TREAT_AS_MISSING
 from pyrf_structure.rules.bins import GAP, Bins
 from pyrf_structure.rules.candidates import GAP_BIT, Grid, Rule, Test, passing_bins
 
@@ -51,7 +51,7 @@ class Column:
             sides = dict(zip(self.levels, first.codes.tolist(), strict=False))
             says_gaps = sides.pop(MISSING_LEVEL, says_gaps)
             chosen, others = (
-                [one for one in sides if sides[one] == side] for side in (True, False)
+                sorted(one for one in sides if sides[one] == side) for side in (True, False)
             )
             text = f"{name} {describe_choice(chosen, others)}"
             says_gaps = says_gaps and bool(chosen)
@@ -65,6 +65,15 @@ class Column:
         else:
             text = f"{name} {'>' if first.is_above else '≤'} {self.value_in_words(first.threshold)}"
         return f"({text} or is missing)" if says_gaps else text
+
+    def unseen_in_words(self) -> str | None:
+        """The level that an unseen one counts as; None if it is refused, or this is a number."""
+        code, levels, of_level = self.feature.unseen_code, self.feature.levels, self.bins.of_level
+        if code is None or not levels or of_level is None:
+            return None
+        if code == TREAT_AS_MISSING:
+            return "missing" if self.typical is None else levels[int(self.typical)]
+        return levels[code if code < len(levels) else self.bins.commonest]
 
     def value_in_words(self, value: float) -> str:
         """With all its digits, so that the words are the model."""

@@ -19,6 +19,8 @@ def share_of_returns(
     grid: Grid, found: Found, rules: list[Rule], resamples: Iterable[tuple[Bools, Goal]]
 ) -> Floats:
     """A rule has returned if one that holds for nearly the same rows is picked, or its opposite."""
+    if not rules:
+        return np.empty(0)
     pool_bits, own = grid.bits(found.pool), _standardized(unpacked(grid.bits(rules)))
     returns = []
     for is_drawn, goal in resamples:

@@ -103,4 +103,4 @@ def _by_pattern(is_met: Bools, outputs: Floats) -> tuple[Floats, Floats, Floats]
     members[patterns] = np.arange(len(patterns))
     sums = np.column_stack([np.bincount(patterns, output) for output in outputs.T])
     design = np.vstack([np.ones(len(members)), is_met[:, members]])
-    return design, np.bincount(patterns).astype(np.float64), sums
+    return design, np.bincount(patterns).astype(np.float64), sums.astype(np.float64)

@@ -32,10 +32,6 @@ _SEEN = (
     "The test rows include rows that the forest was trained on, so the scores are too good, above "
     "all the forest's; split the table before fitting the forest."
 )
-_CROSS_FITTED = (
-    "The CART tree was cross-fitted on the test rows, so it learned from fewer rows than the "
-    "others; give the training rows as X= and y= for a fair one."
-)
 
 
 def evaluate(
@@ -135,7 +131,19 @@ def score_model(
         calibration=_calibration(forest, contenders, test.target),
         n_rows=len(test),
         classes=forest.classes,
-        notes=(*notes, *[_CROSS_FITTED] * (training is None)),
+        notes=(*notes, _on_cart(size, training, test)),
+    )
+
+
+def _on_cart(size: int, training: Cases | None, test: Cases) -> str:
+    has_targets = (test if training is None else training).target is not None
+    goal = "the targets, not to follow the forest" if has_targets else "the forest's outputs"
+    note = f"The CART tree has up to {size:,} leaves, and was fitted to {goal}."
+    if training is not None:
+        return note
+    return (
+        f"{note} It was cross-fitted on the test rows, so it learned from fewer rows than the "
+        "others; give the training rows as X= and y= to even that out."
     )
 
 

@@ -96,18 +96,16 @@ def main_measure(card: Scorecard) -> str:
 def summary_of(card: Scorecard) -> str:
     scores, measure = card.scores.set_index("model"), main_measure(card)
     outputs = "values" if card.classes is None else "probabilities"
-    cart = f"a CART tree of {scores['size']['cart']:,.0f} leaves"
-    own, of_cart = scores["fidelity"][["model", "cart"]]
-    if np.isnan(own):
+    if np.isnan(own := scores["fidelity"]["model"]):
         return f"The forest gives all {card.n_rows:,} rows the same answer."
     sentence = (
         f"On {card.n_rows:,} rows, the {card.name} followed the forest's {outputs} with R² "
-        f"{own:.2f}; {cart} reaches {of_cart:.2f}, and a constant 0."
+        f"{own:.2f}, where a constant has 0."
     )
     if measure == "fidelity" or np.isnan(scores[measure]["model"]):
         return sentence
     gaps = card.differences.set_index(["measure", "against"]).loc[measure]
-    others = {"forest": "the forest's", "cart": "CART's", "constant": "a constant's"}
+    others = {"forest": "the forest's", "cart": "a CART tree's", "constant": "a constant's"}
     verdicts = [
         f"{_verdict(gaps.loc[key], measure)} {whose} {_written(scores[measure][key], measure)}"
         for key, whose in others.items()

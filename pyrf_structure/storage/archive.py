@@ -15,6 +15,7 @@ from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.files import PathLike, atomic_path
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.analysis import Analysis
+from pyrf_structure.changes import Change
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.errors import InputError
@@ -35,7 +36,7 @@ _OTHER_SUFFIXES = [
 
 OfTrees = Analysis | Forest | Dissimilarities | Clustering
 OfRows: TypeAlias = Contributions | Explanation | Prototypes | csr_array
-Result: TypeAlias = OfTrees | OfRows | Consensus | RuleModel | Scorecard
+Result: TypeAlias = OfTrees | OfRows | Consensus | RuleModel | Scorecard | Change
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -44,9 +45,9 @@ def save(result: Result, path: PathLike) -> None:
     Parameters
     ----------
     result : object
-        An Analysis, Forest, Consensus, RuleModel, Scorecard, Dissimilarities or Clustering, none of
-        which holds rows of your table; or Contributions, an Explanation, Prototypes or
-        proximities, which do.
+        An Analysis, Forest, Consensus, RuleModel, Scorecard, Change, Dissimilarities or
+        Clustering, none of which holds rows of your table; or Contributions, an Explanation,
+        Prototypes or proximities, which do.
     path : str or path
         The file, best named ``.npz``: the format is the same whatever the suffix. An earlier file
         is replaced only once the new one is complete.

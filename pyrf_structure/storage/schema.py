@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pyrf_structure.analysis import Analysis, Evaluation
+from pyrf_structure.changes import Change
 from pyrf_structure.clustering import Clustering, Verdict
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.comparisons.condensed import Condensed
@@ -58,6 +59,15 @@ RECORDS = {
             "rule_model",
             "rule_scores",
         ),
+    ),
+    "Change": Record(
+        Change,
+        (
+            *("p_value", "gap", "seed_gap", "regions", "untested_regions", "loss"),
+            *("variables", "cuts", "map", "n_rows", "target_name", "classes"),
+            *("untested_because", "notes", "features", "trees"),
+        ),
+        held_in={"features": "_features", "trees": "_trees"},
     ),
     "Clustering": Record(
         Clustering,

@@ -31,6 +31,9 @@ def assert_same(first, second):
                 assert_same(getattr(first, field.name), getattr(second, field.name))
     elif isinstance(first, pd.DataFrame):
         pd.testing.assert_frame_equal(first, second, check_exact=True)
+    elif isinstance(first, tuple):
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
     elif isinstance(first, Mapping):
         assert list(first) == list(second)
         for key in first:

@@ -1,5 +1,6 @@
 """Node counts and in-bag rows, held to rows that are sent down the trees."""
 
+import dataclasses
 import pickle
 
 import lightgbm
@@ -122,6 +123,7 @@ def test_counts_and_bags_follow_their_trees(tmp_path):
         assert not copy.in_bag.flags.writeable
 
     summary = prs.summary_tree(forest, X)
+    summary = dataclasses.replace(summary, trees=(summary.trees[0].replace(node_counts=None),))
     prs.save(prs.merge_forests([summary, subset]), tmp_path / "merged.npz")
     merged = prs.load(tmp_path / "merged.npz")
     assert (summary.in_bag, merged.in_bag, merged.trees[0].node_counts) == (None, None, None)

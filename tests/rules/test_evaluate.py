@@ -54,7 +54,7 @@ def test_scores_are_scikit_learns(fitted):
         < scores["fidelity"]["model"]
         < scores["fidelity_high"]["model"]
     )
-    assert card.notes == ()
+    assert "fitted to the targets" in card.notes[0]
     assert "better than a constant's" in " ".join(str(card).split())
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pyrf_structure._support.optional import import_optional
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest.conditions import Condition, left_condition
-from pyrf_structure.forest.features import Feature, refuses_gaps
+from pyrf_structure.forest.features import Feature, match_labels, refuses_gaps
 from pyrf_structure.forest.portable.plan import Plan, gap_ranges
 
 _OPSETS = {"": 19, "ai.onnx.ml": 5}
@@ -87,7 +87,7 @@ def write_onnx(plan: Plan) -> Any:
 
 def _column(graph: _Graph, feature: Feature) -> str:
     if feature.levels:
-        codes = {"": _GAP} | {level: code for code, level in enumerate(feature.levels)}
+        codes = {"": _GAP} | _spellings(feature.levels)
         encoded = graph.add(
             "LabelEncoder",
             feature.name,
@@ -102,6 +102,15 @@ def _column(graph: _Graph, feature: Feature) -> str:
         ends = graph.add("GreaterOrEqual", value, low), graph.add("LessOrEqual", value, high)
         value = graph.add("Where", graph.add("And", *ends), np.nan, value)
     return value
+
+
+def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
+    """With those that ``predict`` takes for them: one gap makes pandas write 40 as 40.0."""
+    texts = [
+        text for level in levels for text in (level, f"{level}.0", level.upper(), level.title())
+    ]
+    codes = match_labels(texts, levels).tolist()
+    return {text: code for text, code in zip(texts, codes, strict=True) if code >= 0}
 
 
 def _trees(graph: _Graph, plan: Plan, used: list[int]) -> dict[str, Any]:

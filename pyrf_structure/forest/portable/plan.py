@@ -44,12 +44,12 @@ class Plan:
 
     @property
     def description(self) -> str:
-        classes = self.forest.classes
-        if classes is None:
-            return "the predicted value"
-        if self.column is None:
-            return "the predicted class"
-        return f"the probability of class {classes[self.column]!a}"
+        """In ASCII, on one line."""
+        classes, name = self.forest.classes, self.forest.target_name
+        of_target = f" of {name!a}" if name else ""
+        if classes is None or self.column is None:
+            return f"the predicted {'class' if classes else 'value'}{of_target}"
+        return f"the probability of the class {classes[self.column]!a}{of_target}"
 
 
 def make_plan(

@@ -1,5 +1,6 @@
 """A model as one SQL expression, in what SQLite and DuckDB have in common."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import compress, count
 
@@ -15,6 +16,7 @@ from pyrf_structure.forest.terms import Term, needed_columns
 from pyrf_structure.forest.tree import Tree
 
 _MOST_IN_A_SUM = 100  # both databases limit an expression's depth to 1,000
+_IN_NUMBERS = "0123456789+-.eE "
 _SPELLINGS = {"true": ("True", "TRUE", "true", "1"), "false": ("False", "FALSE", "false", "0")}
 # Those of R's functions that give the same number, to the last digit, in both databases.
 _FUNCTIONS = {
@@ -29,7 +31,8 @@ _FUNCTIONS = {
 
 
 def write_sql(plan: Plan) -> str:
-    return _Writer(plan).expression()
+    comment = re.sub(r"[^\w ',.-]", "?", plan.description)  # a name must not end the comment
+    return f"/* Gives {comment}. */\n{_Writer(plan).expression()}"
 
 
 class _Writer:
@@ -55,11 +58,16 @@ class _Writer:
         return f"({result})"
 
     def _refusals(self) -> Iterator[str]:
-        # SQLite reads the name of a column that the table lacks as text, without a word.
-        ambiguous = {one.name for one in self.forest.features if one.name in (one.levels or ())}
+        # Without a word, SQLite reads an absent column's name as text, and text as the number 0.
+        labelled = {one.name: one for one in self.forest.features if one.levels or one.is_date}
         for name in self.columns:
-            if name not in ambiguous:
-                yield f"CAST({_name(name)} AS TEXT) = {_literal(name)}"
+            text = f"CAST({_name(name)} AS TEXT)"
+            if name not in labelled:
+                is_no_number = f"{text} = '' OR TRIM({text}, '{_IN_NUMBERS}') <> ''"
+                yield f"TYPEOF({_name(name)}) = 'text' AND ({is_no_number})"
+            could_pass = name in labelled or not name.strip(_IN_NUMBERS)
+            if could_pass and name not in (getattr(labelled.get(name), "levels", None) or ()):
+                yield f"{text} = {_literal(name)}"
         for variable, value in self.values.items():
             feature = self.forest.features[variable]
             if refuses_gaps(feature):

@@ -1,0 +1,32 @@
+"""Which forest predicts better: the paired difference in squared error, or in Brier score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import t
+
+from pyrf_structure._support.arrays import Bools, Floats
+
+LOSS_COLUMNS = ("loss_first", "loss_second", "loss_change", "loss_low", "loss_high", "better")
+
+_FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """One entry a row of the table; NaN where its target is missing."""
+
+    first: Floats
+    second: Floats
+
+    def compare(self, is_inside: Bools) -> dict[str, object]:
+        rows = np.flatnonzero(is_inside & ~np.isnan(self.first))
+        if len(rows) < _FEWEST_ROWS:
+            return dict.fromkeys(LOSS_COLUMNS, np.nan) | {"better": None}
+        gaps = self.second[rows] - self.first[rows]
+        reach = t.ppf(0.975, len(rows) - 1) * gaps.std(ddof=1) / np.sqrt(len(rows))
+        low, high = gaps.mean() - reach, gaps.mean() + reach
+        rounding = 1e-12 * self.first[rows].mean()
+        better = "second" if high < -rounding else "first" if low > rounding else "unclear"
+        values = (self.first[rows].mean(), self.second[rows].mean(), gaps.mean(), low, high, better)
+        return dict(zip(LOSS_COLUMNS, values, strict=True))

@@ -1,0 +1,72 @@
+"""``pyrf-structure diff``."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyrf_structure.cli import inputs
+from pyrf_structure.errors import InputError
+
+if TYPE_CHECKING:
+    from pyrf_structure.changes import Change
+
+CHANGED = 3  # the exit status; 1 and 2 are errors
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", type=Path, help="the first model's file, or an analysis.npz")
+    add("new", type=Path, help="the second's")
+    add("table", type=Path, help="rows that neither was trained on")
+    add("--target", metavar="COLUMN", help="to tell which model is better")
+    add("--out", type=Path, required=True, metavar="DIR", help="for diff.html and diff.json")
+    add(
+        "--fail-on",
+        choices=["change", "seed", "worse"],
+        help=f"exit with {CHANGED} if a region changed by more than new training rows would give, "
+        "if the models differ by more than a seed, or if the new one predicts worse",
+    )
+    add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    inputs.add_model_arguments(parser.add_argument_group("reading both models"))
+    inputs.add_table_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pyrf_structure._support.libraries import require_room
+
+    require_room("matplotlib")
+    from pyrf_structure._support.folders import check_folder, staged_folder
+    from pyrf_structure.changes import compare_forests
+    from pyrf_structure.report.change import DIFF, write_change
+
+    if args.fail_on == "worse" and args.target is None:
+        raise InputError("--fail-on worse needs the rows' targets; give --target COLUMN.")
+    results = [(args.out / name).resolve() for name in DIFF.outputs]
+    for given in (args.old, args.new, args.table):
+        if given.resolve() in results:
+            raise InputError(f"A result would replace {given}; rename it, or choose another --out.")
+    check_folder(args.out, DIFF)
+    old, new = (inputs.read_model(path, args) for path in (args.old, args.new))
+    print(f"First: {args.old}, {old!r}\nSecond: {args.new}, {new!r}")
+    X, y = inputs.read_rows(args.table, args.target, args, models=[old, new])
+    change = compare_forests(old, new, X, y, args.seed)
+    with staged_folder(args.out, DIFF) as folder:
+        write_change(change, folder)
+    print(f"\n{change}\n\nOpen {args.out / 'diff.html'}; diff.json is beside it.")
+    return CHANGED if args.fail_on and _fails(change, args.fail_on) else 0
+
+
+def _fails(change: "Change", gate: str) -> bool:
+    """A gate that cannot be judged must not pass."""
+    if change.gap == 0:
+        return False
+    if gate == "worse":
+        better = None if change.loss is None else change.loss["better"]
+        if better is None or change.notes:
+            raise InputError("--fail-on worse needs at least ten rows that neither model has seen.")
+        return better == "first"
+    if change.untested_because:
+        raise InputError(
+            f"--fail-on {gate} cannot be judged, since {change.untested_because}; try 'worse'."
+        )
+    return len(change.regions) > 0 or (gate == "seed" and bool(change.beyond_seed))

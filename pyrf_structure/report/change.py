@@ -1,0 +1,44 @@
+"""All that the ``diff`` command leaves in its folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pyrf_structure import plot
+from pyrf_structure._support.files import PathLike
+from pyrf_structure._support.folders import Layout
+from pyrf_structure.changes import Change
+from pyrf_structure.changes.sentences import tell
+from pyrf_structure.report.figures import as_base64
+from pyrf_structure.report.rendering import write_page
+
+DIFF = Layout(".diff-files.json", ("diff.html", "diff.json"), lambda folder: ())
+
+_SCALARS = ("p_value", "beyond_seed", "gap", "seed_gap", "n_rows", "target_name", "classes")
+_TABLES = ("regions", "untested_regions", "variables", "cuts")
+
+
+def write_change(change: Change, folder: Path) -> None:
+    write_change_page(change, folder / "diff.html")
+    text = json.dumps(_as_plain_data(change), indent=1, ensure_ascii=False, allow_nan=False)
+    (folder / "diff.json").write_text(f"{text}\n", encoding="utf-8")
+
+
+def write_change_page(change: Change, path: PathLike) -> None:
+    image = as_base64(plot.change(change))
+    write_page("change.html", path, change=change, sections=tell(change), image=image)
+
+
+def _as_plain_data(change: Change) -> dict[str, Any]:
+    return {
+        "answer": tell(change)["answer"][0],
+        **{name: getattr(change, name) for name in (*_SCALARS, "untested_because", "notes")},
+        "loss": None if change.loss is None else _records(pd.DataFrame([change.loss]))[0],
+        **{name: _records(getattr(change, name)) for name in _TABLES},
+    }
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
