@@ -15,7 +15,6 @@ dependencies:
   - numpy>=2
   - openpyxl
   - pandas
-  - plotly
   - pooch
   - psutil
   - pyarrow

@@ -26,7 +26,7 @@ html_show_sourcelink = False
 SECTIONS = {
     "Start": ["docs/tutorial", "docs/installation", "docs/from-r", "examples/README"],
     "Inputs": ["docs/models", "docs/r-models", "docs/tables", "data/README"],
-    "Findings": ["docs/learned", "docs/rules", "docs/explaining"],
+    "Findings": ["docs/learned", "docs/rules", "docs/explaining", "docs/changes"],
     "The trees": ["docs/method", "docs/comparisons", "docs/representatives", "docs/thesis"],
     "Outputs": ["docs/report", "docs/exporting", "docs/saving", "docs/performance"],
     "Reference": ["docs/api", "docs/reference", "docs/architecture", "CONTRIBUTING"],

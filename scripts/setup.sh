@@ -77,3 +77,9 @@ fi
 if [ "$purpose" = test ] && ! command -v chromium >/dev/null; then
   apt_install chromium || echo "Chromium cannot be installed here; the browser tests will skip."
 fi
+
+if [ "$purpose" = test ] && [ ! -d .venv/node_modules/axe-core ]; then
+  { command -v npm >/dev/null || apt_install npm; } &&
+    npm install --silent --no-save --no-audit --no-fund --prefix .venv axe-core@4 ||
+    echo "axe-core cannot be installed here; the accessibility test will skip."
+fi

@@ -3,9 +3,11 @@ import subprocess
 from functools import cache
 
 from hypothesis import HealthCheck, settings
-from support import skip_unless_required
+from support import AXE, skip_unless_required
 
 from pyrf_structure.r.probe import installation
+
+pytest_plugins = ["browsing"]
 
 settings.register_profile(
     "seeded",
@@ -32,6 +34,8 @@ IS_PRESENT = {
     "caret": lambda: has_r_packages("caret", "e1071"),
     "tidymodels": lambda: has_r_packages("parsnip", "workflows", "recipes", "tailor"),
     "browser": lambda: shutil.which("chromium") is not None,
+    "axe": AXE.exists,
+    "firefox": lambda: all(map(shutil.which, ["firefox", "geckodriver"])),
 }
 
 

@@ -16,6 +16,7 @@ from pyrf_structure.forest.tree import ARRAY_NAMES
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
 FIXTURES = ROOT / "tests" / "fixtures"
+AXE = ROOT / ".venv" / "node_modules" / "axe-core" / "axe.min.js"
 
 ENGINES = ["sklearn", pytest.param("r", marks=pytest.mark.r)]
 BACKENDS = ["python", "numba", pytest.param("r", marks=pytest.mark.treespace)]

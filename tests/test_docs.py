@@ -21,7 +21,8 @@ def test_code_blocks_run_as_written(page, tmp_path, monkeypatch):
             exec(code, names)
         for command in re.findall(r"^pyrf-structure (.*)", code, re.M):
             assert main(shlex.split(command, comments=True)) == 0
-    assert max(path.stat().st_size for path in tmp_path.rglob("report.html")) > 1e6
+    reports = [path.read_text(encoding="utf-8") for path in tmp_path.rglob("report.html")]
+    assert any('id="ranking"' in report for report in reports)
 
 
 def test_links_lead_somewhere():

@@ -6,10 +6,11 @@ import pandas as pd
 from pyrf_structure._support.cautions import Caution
 from pyrf_structure.analysis.results import Evaluation
 from pyrf_structure.clustering import Clustering, Verdict
+from pyrf_structure.clustering.drivers import parts_in_separation
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.cross_checking import Step
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.describing import describe_number
+from pyrf_structure.forest.describing import figure
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.sentences import tell
 from pyrf_structure.insight.showing import listed
@@ -64,9 +65,12 @@ def on_clusters(
     else:
         sentences = [f"{opening}. Read them as a description of this forest, not as kinds of tree."]
     if len(drivers) > 1 and drivers["share"].notna().any():
-        first = drivers.loc[drivers["share"].idxmax()]
+        first, part = (
+            drivers["comparison"][drivers["share"].idxmax()],
+            parts_in_separation(drivers).max(),
+        )
         sentences.append(
-            f"{first['comparison']} separates them most, with {first['share']:.0%} of the spread; "
+            f"{first} separates them most, with {part:.0%} of the spread; "
             "that is descriptive, since the same distances made the clusters."
         )
     return " ".join(sentences)
@@ -82,9 +86,9 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overla
         return "No rows were given, so how well a few trees stand for the forest is not measured."
     table = evaluation.representatives.set_index("method")
     k = int(table["n_trees"]["center_trees"])
-    figure, claim = _FIDELITY[forest.output.scale]
+    form, claim = _FIDELITY[forest.output.scale]
     centers, random, selected, refitted = (
-        figure.format(table["fidelity"][f"{method}_trees"])
+        form.format(table["fidelity"][f"{method}_trees"])
         for method in ("center", "random", "selected", "refitted")
     )
     subject = f"The {k} centre trees" if k > 1 else "The centre tree"
@@ -93,7 +97,7 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overla
         f"{k} selected to follow it, and {refitted} for {k} with refitted leaves."
     ]
     if forest.classes is not None and evaluation.constant_fidelity is not None:
-        sentences.append(f"A constant agrees on {figure.format(evaluation.constant_fidelity)}.")
+        sentences.append(f"A constant agrees on {form.format(evaluation.constant_fidelity)}.")
     if not evaluation.is_held_out:
         sentences.append(
             f"This was measured on {evaluation.n_rows:,} rows that were not used for selecting, "
@@ -106,9 +110,7 @@ def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overla
         sentences.append(f"This was measured on {evaluation.n_rows:,} held-out rows.")
         if "score" in table:
             measure = forest.output.score_in_words
-            whole, few = (
-                describe_number(table["score"][m], 3) for m in ("forest", "refitted_trees")
-            )
+            whole, few = (figure(table["score"][m]) for m in ("forest", "refitted_trees"))
             sentences.append(f"There the forest's {measure} is {whole}, and after refitting {few}.")
     return " ".join(sentences)
 

@@ -17,6 +17,7 @@ from pyrf_structure.comparisons.dissimilarities import COMBINED
 class Cut(NamedTuple):
     labels: Ints
     centers: Ints
+    medoids: Ints
 
 
 class Map(NamedTuple):
@@ -27,24 +28,32 @@ class Map(NamedTuple):
     share_shown: float
 
 
-def cuts_up_to(analysis: Analysis, most_clusters: int) -> dict[int, Cut]:
-    """The dendrogram cut at each K. The one that was asked for is as it was computed."""
-    clustering = analysis.clustering
+def cuts_on_offer(analysis: Analysis, most_clusters: int) -> dict[int | None, Cut]:
+    """Any stable groups under None, and then the dendrogram cut at each K.
+
+    The K that was asked for is as it was computed.
+    """
+    clustering, verdict = analysis.clustering, analysis.verdict
     # From one K to the next only one cluster changes, so the others' centres are kept.
     keys = [members.tobytes() for members in members_of(clustering.labels)]
-    center_of = dict(zip(keys, clustering.centers, strict=True))
+    middles = dict(zip(keys, zip(clustering.centers, clustering.medoids, strict=True), strict=True))
 
-    def center(members: Ints) -> int:
+    def middle(members: Ints) -> tuple[int, int]:
         key = members.tobytes()
-        if key not in center_of:
-            center_of[key] = find_center(analysis.dissimilarities, members)[0]
-        return center_of[key]
+        if key not in middles:
+            middles[key] = find_center(analysis.dissimilarities, members)[:2]
+        return middles[key]
 
-    cuts = {}
+    labelings: dict[int | None, Ints] = {}
+    if verdict.n_clusters > 1 and verdict.labels is not None:
+        labelings[None] = np.asarray(verdict.labels)
     for k in range(1, min(most_clusters, len(clustering.labels)) + 1):
-        labels = cut(clustering.merges, k)
-        cuts[k] = Cut(labels, np.array([center(members) for members in members_of(labels)]))
-    return cuts | {clustering.n_clusters: Cut(clustering.labels, clustering.centers)}
+        labelings[k] = cut(clustering.merges, k)
+    labelings[clustering.n_clusters] = clustering.labels
+    return {
+        key: Cut(labels, *np.transpose([middle(members) for members in members_of(labels)]))
+        for key, labels in labelings.items()
+    }
 
 
 def map_of(analysis: Analysis, comparison: str, trees: Ints) -> Map:

@@ -7,7 +7,8 @@ import numpy as np
 
 from pyrf_structure.changes.answers import Answers
 from pyrf_structure.changes.reseeding import N_SHUFFLES
-from pyrf_structure.insight.showing import about, figure, listed
+from pyrf_structure.forest.describing import figure
+from pyrf_structure.insight.showing import about, listed
 
 _MOST_NAMED = 4
 _LEAST_SHOWN = 0.01  # of a change in a variable's share

@@ -84,6 +84,12 @@ def cluster_drivers(
     )
 
 
+def parts_in_separation(drivers: pd.DataFrame) -> pd.Series:
+    """Shares for reading, from 0 to 1: among the comparisons that work for the clusters."""
+    helping = drivers["share"].clip(lower=0)
+    return helping / helping.sum()
+
+
 def _gap(condensed: Floats, labels: Ints) -> float:
     """The mean distance between clusters, less the mean distance within them."""
     n_within = sum(map(count_pairs, np.bincount(labels).tolist()))

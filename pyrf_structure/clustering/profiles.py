@@ -13,7 +13,7 @@ from pyrf_structure.comparisons import nodes
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
-from pyrf_structure.forest.describing import describe_number
+from pyrf_structure.forest.describing import figure
 from pyrf_structure.forest.doubts import checked_rows
 from pyrf_structure.forest.forest import require_forest
 from pyrf_structure.forest.restating import in_users_terms
@@ -86,32 +86,51 @@ def score_clusters(
 def build_profiles(
     forest: Forest, clustering: Clustering, scores: tuple[Floats, Floats] | None
 ) -> pd.DataFrame:
-    forest = in_users_terms(forest)
-    job = Job(forest)
-    sizes = np.array([tree.n_nodes for tree in forest.trees])
-    roots = np.array([tree.feature[0] for tree in forest.trees])
-    depths, balances = job.per_tree(nodes.max_depths), job.per_tree(nodes.colless_indices)
-    counts = job.per_variable(nodes.variable_counts)
-    records = []
-    for label in range(clustering.n_clusters):
-        is_member = clustering.labels == label
-        more, less = _setting_apart(forest, counts, is_member)
-        record = {
-            "cluster": label,
-            "n_trees": is_member.sum(),
-            "center": clustering.centers[label],
-            "medoid": clustering.medoids[label],
-            "median_nodes": np.median(sizes[is_member]),
-            "mean_depth": depths[is_member].mean(),
-            "mean_balance": balances[is_member].mean(),
-            "root_variables": _commonest_roots(forest, roots[is_member]),
-            "uses_more": more,
-            "uses_less": less,
-        }
-        if scores is not None:
-            record |= {"score": scores[1][label], "mean_tree_score": scores[0][is_member].mean()}
-        records.append(record | {"description": _describe(record, forest, depths.mean())})
-    return pd.DataFrame(records)
+    return Profiler(forest).profiles(
+        clustering.labels, clustering.centers, clustering.medoids, scores
+    )
+
+
+class Profiler:
+    """Measures the trees once, for any number of clusterings."""
+
+    def __init__(self, forest: Forest) -> None:
+        self._forest = forest = in_users_terms(forest)
+        job = Job(forest)
+        self._sizes = np.array([tree.n_nodes for tree in forest.trees])
+        self._roots = np.array([tree.feature[0] for tree in forest.trees])
+        self._depths = job.per_tree(nodes.max_depths)
+        self._balances = job.per_tree(nodes.colless_indices)
+        self._counts = job.per_variable(nodes.variable_counts)
+
+    def profiles(
+        self,
+        labels: Ints,
+        centers: Ints,
+        medoids: Ints,
+        scores: tuple[Floats, Floats] | None = None,
+    ) -> pd.DataFrame:
+        forest, records = self._forest, []
+        for label, (center, medoid) in enumerate(zip(centers, medoids, strict=True)):
+            is_member = labels == label
+            more, less = _setting_apart(forest, self._counts, is_member)
+            record = {
+                "cluster": label,
+                "n_trees": is_member.sum(),
+                "center": center,
+                "medoid": medoid,
+                "median_nodes": np.median(self._sizes[is_member]),
+                "mean_depth": self._depths[is_member].mean(),
+                "mean_balance": self._balances[is_member].mean(),
+                "root_variables": _commonest_roots(forest, self._roots[is_member]),
+                "uses_more": more,
+                "uses_less": less,
+            }
+            if scores is not None:
+                record["score"] = scores[1][label]
+                record["mean_tree_score"] = scores[0][is_member].mean()
+            records.append(record | {"description": _describe(record, forest, self._depths.mean())})
+        return pd.DataFrame(records)
 
 
 def _commonest_roots(forest: Forest, roots: Ints) -> str:
@@ -148,7 +167,7 @@ def _describe(profile: Mapping[str, Any], forest: Forest, forest_depth: float) -
     if uses:
         sentences.append(f"Splits {', and '.join(uses)}, than the other trees.")
     if "score" in profile:
-        together, alone = (describe_number(profile[k], 3) for k in ("score", "mean_tree_score"))
+        together, alone = (figure(profile[k]) for k in ("score", "mean_tree_score"))
         each = f" together, {alone} for the average tree" if size > 1 else ""
         sentences.append(f"{forest.output.score_title}: {together}{each}.")
     return " ".join(sentences)

@@ -30,7 +30,7 @@ UNSTABLE = "unstable"
 TOO_SMALL = f"fewer groups of {SMALLEST_GROUP} trees"
 
 _TREES_A_CANDIDATE = 6
-_MOST_LISTED_OUTLIERS = 5
+MOST_LISTED_OUTLIERS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -113,8 +113,8 @@ class Verdict(WithTables):
             return ""
         if len(self.outliers) == 1:
             return f"; tree {self.outliers[0]} is an outlier, far from the rest"
-        listed = ", ".join(map(str, self.outliers[:_MOST_LISTED_OUTLIERS]))
-        more = ", ..." if len(self.outliers) > _MOST_LISTED_OUTLIERS else ""
+        listed = ", ".join(map(str, self.outliers[:MOST_LISTED_OUTLIERS]))
+        more = ", ..." if len(self.outliers) > MOST_LISTED_OUTLIERS else ""
         return f"; {len(self.outliers):,} trees are outliers, far from the rest ({listed}{more})"
 
 

@@ -22,17 +22,6 @@ def describe_split(forest: Ensemble, tree: Tree, node: int) -> str:
     return f"in {describe_levels(np.array(levels)[left].tolist())}"
 
 
-def split_in_words(forest: Ensemble, tree: Tree, node: int, max_levels: int) -> str:
-    """Like ``describe_split``, but for reading: "is north" in place of "in {north}"."""
-    feature = forest.features[tree.feature[node]]
-    if not feature.levels and tree.category_row[node] < 0:
-        is_on_gaps = tree.threshold[node] == np.inf
-        return "is not missing" if is_on_gaps else _up_to(feature, tree.threshold[node])
-    levels = np.array(level_names(feature, tree), dtype=object)
-    left = left_levels(tree, node, len(levels))
-    return describe_choice(levels[left].tolist(), levels[~left].tolist(), max_levels)
-
-
 def split_as_question(forest: Ensemble, tree: Tree, node: int, max_levels: int) -> tuple[str, bool]:
     """A condition without a "not", and whether it is the left branch that answers yes."""
     feature = forest.features[tree.feature[node]]
@@ -105,3 +94,10 @@ def describe_value(feature: Feature, value: float, digits: int = 6) -> str:
 def describe_number(value: float, digits: int = 6) -> str:
     is_long = 10**digits - 0.5 <= abs(value) < 1e15
     return f"{value:.0f}" if is_long else f"{value:.{digits}g}"
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """A number with a few digits, and with separators between thousands."""
+    if 10_000 <= abs(value) < 1e15:  # not below, where it may be a year
+        return f"{value:,.0f}"
+    return describe_number(value, digits)

@@ -5,16 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure.forest.describing import figure
+from pyrf_structure.insight.curves import (
+    RARE,
+    common_levels,
+    course,
+    steep_stretch,
+    usual,
+    without_tails,
+)
 from pyrf_structure.insight.findings import Findings
-from pyrf_structure.insight.showing import about, figure, listed
+from pyrf_structure.insight.showing import about, listed
 
 _NO_EFFECT = "no clear effect on average, so it may act together with others"
 _MOST_STEPS = 2
-_MOST_OF_A_CHANGE, _SHORT = 0.65, 0.35  # shares of an effect, and of a variable's range
 _MOST_MEMBERS = 3
-RARE = 0.009  # a share of rows that is too small to speak of
-_LEAST_TURN = 0.25  # of an effect's range, for it to count as turning back
 
 
 class EffectTeller:
@@ -40,30 +45,94 @@ class EffectTeller:
             return f"the chance of {label!r}"
         return f"the chance that {target} is {label}" if target else f"the chance of class {label}"
 
+    def direction(self, name: str) -> str:
+        """In a few words, where "it" is the prediction, or the last of two classes' chance."""
+        effects, label = self._leading_effect(name)
+        if effects.empty:
+            return self._direction_by_cut(name)
+        it = self.subject(label) if len(self._found.classes or ()) > 2 else "it"
+        of_it = "" if it == "it" else f"{it} is "
+        known = effects.dropna(subset="place")
+        if known.empty:
+            ranked = common_levels(effects)["value"]
+            return f"{of_it}highest for {ranked.iloc[-1]}, lowest for {ranked.iloc[0]}"
+        if not self._has_effect(name, known):
+            return (
+                f"{of_it}different when missing"
+                if self._gap_apart(effects) is not None
+                else "none clear on average"
+            )
+        outputs = without_tails(known)["output"].to_numpy()
+        more = "later" if isinstance(known["value"].iloc[0], str) else "more"
+        if of_it and course(outputs) in ("rises", "falls"):
+            return f"{more} {self._gainer_and_loser(name)}"
+        return {
+            "peak": f"∩ {of_it}highest in the middle",
+            "trough": f"\u222a {of_it}lowest in the middle",
+            "rises": f"↗ {more} raises {it}",
+            "falls": f"↘ {more} lowers {it}",
+        }[course(outputs)]
+
+    def _gainer_and_loser(self, name: str) -> str:
+        """Among the classes, from the variable's low end to its high one."""
+        known = self._found.effects[self._found.effects["variable"] == name].dropna(subset="place")
+        changes = pd.Series(
+            {
+                label: np.diff(without_tails(curve)["output"].to_numpy()[[0, -1]])[0]
+                for label, curve in known.groupby("class", sort=False)
+            }
+        )
+        return f"raises {changes.idxmax()}, lowers {changes.idxmin()}"
+
+    def _direction_by_cut(self, name: str) -> str:
+        cuts = self._found.cuts[self._found.cuts["variable"] == name]
+        if cuts.empty:
+            return "not known"
+        cut = cuts.iloc[0]
+        of_it = f"{self.subject(cut['class'])} is " * (len(self._found.classes or ()) > 2)
+        way = "higher" if cut["change"] > 0 else "lower"
+        if np.isnan(cut["threshold"]):
+            return f"{of_it}different by category"
+        arrow, threshold = "↗" if way == "higher" else "↘", cut["condition"].rpartition(" > ")[2]
+        return f"{arrow} {of_it}{way} above {threshold}"
+
+    def _leading_effect(self, name: str) -> tuple[pd.DataFrame, Any]:
+        """That on the class which moves most, and that class."""
+        effects = self._found.effects[self._found.effects["variable"] == name]
+        if effects.empty or self._found.classes is None:
+            return effects, None
+        label = effects.groupby("class", sort=False)["output"].agg(np.ptp).idxmax()
+        return effects[effects["class"] == label], label
+
+    def _shape(self, name: str) -> Any:
+        return self._found.variables.set_index("variable")["shape"].get(name)
+
+    def _has_effect(self, name: str, known: pd.DataFrame) -> bool:
+        return self._shape(name) != "none alone" and len(known) > 1
+
+    def _gap_apart(self, effects: pd.DataFrame) -> float | None:
+        """The output for a gap, if that stands out from those for numbers."""
+        known = effects.dropna(subset="place")
+        gaps = effects["output"][effects["place"].isna() & (effects["share_of_rows"] >= RARE)]
+        stands_out = len(gaps) and abs(gaps.iloc[0] - usual(known)) > np.ptp(known["output"]) / 2
+        return gaps.iloc[0] if stands_out else None
+
     def _tell(self, name: str) -> str:
-        found = self._found
-        shape = found.variables.set_index("variable")["shape"].get(name)
-        effects = found.effects[found.effects["variable"] == name]
+        found, shape = self._found, self._shape(name)
+        effects, label = self._leading_effect(name)
         cuts = found.cuts[(found.cuts["variable"] == name) & found.cuts["confirmed"]]
         if effects.empty:
             return _NO_EFFECT
-        label = None
-        if found.classes is not None:
-            label = effects.groupby("class", sort=False)["output"].agg(np.ptp).idxmax()
-            effects = effects[effects["class"] == label]
         if effects["place"].isna().all():
             return self._on_categories(effects, label)
         known = effects.dropna(subset="place")
-        gaps = effects["output"][effects["place"].isna() & (effects["share_of_rows"] >= RARE)]
-        usual = np.average(known["output"], weights=known["share_of_rows"] + 1e-9)
-        gaps_stand_out = len(gaps) and abs(gaps.iloc[0] - usual) > np.ptp(known["output"]) / 2
-        has_effect = shape != "none alone" and len(known) > 1
-        if not gaps_stand_out:
+        has_effect, for_gap = self._has_effect(name, known), self._gap_apart(effects)
+        if for_gap is None:
             return self._on_number(known, cuts, shape, label) if has_effect else _NO_EFFECT
-        if_missing = f"{self._output(gaps.iloc[0])} when it is missing"
+        if_missing = f"{self._output(for_gap)} when it is missing"
         if has_effect:
             return f"{self._on_number(known, cuts, shape, label)}; it is {if_missing}"
-        return f"{self.subject(label)} is {if_missing}, and {self._output(usual)} otherwise"
+        return f"{self.subject(label)} is {if_missing}, and {self._output(usual(known))} otherwise"
 
     def _on_number(self, effects: pd.DataFrame, cuts: pd.DataFrame, shape: Any, label: Any) -> str:
         if len(effects) == 2 or cuts.empty:
@@ -74,8 +143,7 @@ class EffectTeller:
         return f"{curve}, and {self._on_steps(cuts, self.subject(label))}"
 
     def _on_categories(self, effects: pd.DataFrame, label: Any) -> str:
-        shares = effects["share_of_rows"]
-        ranked = effects[shares >= min(RARE, shares.nlargest(2).min())].sort_values("output")
+        ranked = common_levels(effects)
         if len(effects) == 2:
             both = [f"{self._output(one.output)} for {one.value}" for one in ranked.itertuples()]
             return f"{self.subject(label)} is {listed(both[::-1])}"
@@ -86,24 +154,20 @@ class EffectTeller:
         return f"{self.subject(label)} is highest for {highest} and lowest for {lowest}"
 
     def _on_curve(self, effects: pd.DataFrame, label: Any, is_gradual: bool) -> str:
-        shares = effects["share_of_rows"]
-        is_inside = (shares.cumsum() >= RARE) & (shares[::-1].cumsum()[::-1] >= RARE)
-        effects = effects[is_inside] if is_inside.sum() >= 2 else effects
+        effects = without_tails(effects)
         outputs = effects["output"].to_numpy()
         values = [one if isinstance(one, str) else figure(one, 3) for one in effects["value"]]
         points = [f"{self._output(y)} at {x}" for x, y in zip(values, outputs, strict=True)]
-        subject, ends = self.subject(label), outputs[[0, -1]]
+        subject, verb = self.subject(label), course(outputs)
         if len(outputs) == 2:
             return f"{subject} is {points[0]} and {points[1]}"
-        least_turn = _LEAST_TURN * np.ptp(outputs)
-        if outputs.max() - ends.max() > least_turn:
+        if verb == "peak":
             peak = points[outputs.argmax()]
             return f"{subject} rises from {points[0]} to {peak}, then falls to {points[-1]}"
-        if ends.min() - outputs.min() > least_turn:
+        if verb == "trough":
             trough = points[outputs.argmin()]
             return f"{subject} falls from {points[0]} to {trough}, then rises to {points[-1]}"
-        verb = "rises" if ends[1] > ends[0] else "falls"
-        if steep := _steep_stretch(effects["place"].to_numpy(), outputs):
+        if steep := steep_stretch(effects["place"].to_numpy(), outputs):
             first, last = (values[position] for position in steep)
             where = f"mostly between {first} and {last}"
             return f"{subject} {verb} from {points[0]} to {points[-1]}, {where}"
@@ -115,7 +179,11 @@ class EffectTeller:
         phrases = []
         for _, cut in cuts.head(_MOST_STEPS).sort_values("threshold").iterrows():
             size = abs(cut["change"])
-            amount = about(size) if self._found.classes is None else f"{about(100 * size)} points"
+            amount = (
+                about(size)
+                if self._found.classes is None
+                else f"{about(100 * size)} percentage points"
+            )
             direction = "up" if cut["change"] > 0 else "down"
             phrase = f"steps {direction} by {amount} above {cut['condition'].rpartition(' > ')[2]}"
             subject = self.subject(cut["class"])
@@ -127,12 +195,3 @@ class EffectTeller:
         if self._found.classes is not None:
             return f"{value:.0%}"
         return f"{round(value, self._decimals) + 0:,.{max(self._decimals, 0)}f}"
-
-
-def _steep_stretch(places: Floats, outputs: Floats) -> tuple[int, int] | None:
-    """The ends of a short stretch that holds most of the change, if there is one."""
-    whole = outputs[-1] - outputs[0]
-    holds_most = (outputs - outputs[:, None]) * np.sign(whole) >= _MOST_OF_A_CHANGE * abs(whole)
-    widths = np.where(np.triu(holds_most, 1), places - places[:, None], np.inf)
-    first, last = divmod(int(widths.argmin()), len(places))
-    return (first, last) if widths.min() <= _SHORT * np.ptp(places) else None

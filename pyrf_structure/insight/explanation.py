@@ -13,12 +13,13 @@ from pyrf_structure._support.frozen import WithTables
 from pyrf_structure.errors import InputError, check_count
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.cases import Cases, require_cases
+from pyrf_structure.forest.describing import figure
 from pyrf_structure.forest.predicting import forest_outputs
 from pyrf_structure.forest.terms import find_column
 from pyrf_structure.insight.contributions import Contributions, find_contributions
 from pyrf_structure.insight.dependence import as_user_writes
 from pyrf_structure.insight.proximity import shared_proximity
-from pyrf_structure.insight.showing import as_html, as_text, figure, table_as_text
+from pyrf_structure.insight.showing import as_html, as_text, table_as_text
 from pyrf_structure.readers import read_forest
 
 _MOST_MOVERS_SHOWN = 6

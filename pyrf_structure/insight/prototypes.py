@@ -13,11 +13,12 @@ from pyrf_structure.clustering.mds import classical_mds
 from pyrf_structure.errors import InputError, check_count, check_seed
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.cases import Cases, require_cases
+from pyrf_structure.forest.describing import figure
 from pyrf_structure.forest.restating import Restatement
 from pyrf_structure.insight.dependence import as_user_writes
 from pyrf_structure.insight.evidence import with_known_targets
 from pyrf_structure.insight.proximity import shared_proximity
-from pyrf_structure.insight.showing import as_html, as_text, figure, table_as_text
+from pyrf_structure.insight.showing import as_html, as_text, table_as_text
 from pyrf_structure.readers import read_forest
 
 MOST_ROWS = 1_500

@@ -12,7 +12,7 @@ _MOST_LEADS = 3
 _MOST_NAMED = 6
 _MOST_PAIRS = 3
 _MOST_NAMED_LEVELS = 3
-_LEAST_SKILL = 0.005
+LEAST_SKILL = 0.005
 
 
 def tell(found: Findings) -> list[str]:
@@ -30,7 +30,7 @@ def tell(found: Findings) -> list[str]:
 def _on_skill(found: Findings) -> str:
     rows, target = f"{found.n_rows:,} {found.confirmed_on} rows", found.target_name or "the target"
     explained = found.explained or 0.0
-    if explained >= _LEAST_SKILL:
+    if explained >= LEAST_SKILL:
         share = "over 99%" if explained > 0.99 else f"{explained:.0%}"
         return f"On {rows}, the forest explains {share} of the variation in {target}."
     outputs = "predictions" if found.classes is None else "probabilities"

@@ -6,7 +6,7 @@ from html import escape
 
 import pandas as pd
 
-from pyrf_structure.forest.describing import describe_number
+from pyrf_structure.forest.describing import figure
 
 _WIDTH = 100
 
@@ -36,13 +36,6 @@ def as_html(paragraphs: Iterable[str], *tables: pd.DataFrame) -> str:
     parts += [table.to_html(index=False, float_format=figure) for table in tables if len(table)]
     # The classes keep notebooks from typesetting names with dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def figure(value: float, digits: int = 3) -> str:
-    """A number with a few digits, and with separators between thousands."""
-    if 10_000 <= abs(value) < 1e15:  # not below, where it may be a year
-        return f"{value:,.0f}"
-    return describe_number(value, digits)
 
 
 def about(value: float) -> str:

@@ -8,7 +8,12 @@ import numpy as np
 from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure.clustering import Clustering
 from pyrf_structure.forest import Tree
-from pyrf_structure.forest.ancestry import find_parents, preorder_positions, sum_over_subtree
+from pyrf_structure.forest.ancestry import (
+    find_parents,
+    preorder_positions,
+    sum_from_root,
+    sum_over_subtree,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,3 +70,14 @@ def tree_places(tree: Tree, is_shown: Bools) -> Floats:
 
 def subtree_sizes(tree: Tree) -> Ints:
     return sum_over_subtree(tree.parent, np.ones(tree.n_nodes, dtype=np.intp))
+
+
+def tips_at(tree: Tree, depth: int) -> Ints:
+    return np.flatnonzero((tree.depth == depth) | (tree.is_leaf & (tree.depth < depth)))
+
+
+def icicle_starts(tree: Tree, widths: Floats) -> Floats:
+    """Each node's left edge, where its two children share out its width."""
+    splits, offsets = ~tree.is_leaf, np.zeros(tree.n_nodes)
+    offsets[tree.right[splits]] = widths[tree.left[splits]]
+    return sum_from_root(tree.parent, offsets)

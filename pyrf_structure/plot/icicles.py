@@ -13,12 +13,12 @@ from matplotlib.patches import Patch
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError, check_count
 from pyrf_structure.forest import Forest, Tree
-from pyrf_structure.forest.ancestry import sum_from_root
 from pyrf_structure.forest.cases import read_cases
 from pyrf_structure.forest.node_means import NodeMeans, node_means
 from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.insight.splits import list_splits
 from pyrf_structure.plot import style
+from pyrf_structure.plot.geometry import icicle_starts, tips_at
 from pyrf_structure.plot.leaf_colors import LeafColors
 from pyrf_structure.plot.style import PALETTE, styled
 from pyrf_structure.readers import read_forest
@@ -78,7 +78,7 @@ def icicles(
     colors[colored] = to_rgba_array(PALETTE[: len(colored)]).reshape(-1, 4)
     means = list(node_means(shown.trees, rows))
     depth = min(max_depth, max(tree.max_depth for tree in shown.trees))
-    tips = [_tips(tree, depth) for tree in shown.trees]
+    tips = [tips_at(tree, depth) for tree in shown.trees]
     leaf_colors = LeafColors(
         shown, np.vstack([m.values[t] for m, t in zip(means, tips, strict=True)]), dark=True
     )
@@ -106,16 +106,10 @@ def icicles(
     return figure
 
 
-def _tips(tree: Tree, depth: int) -> Any:
-    return np.flatnonzero((tree.depth == depth) | (tree.is_leaf & (tree.depth < depth)))
-
-
 def _boxes(tree: Tree, means: NodeMeans) -> Floats:
     """Shape (n_nodes, 4, 2): each node's corners, in a tree of width 1."""
-    widths, splits = means.counts / means.counts[0], ~tree.is_leaf
-    offsets = np.zeros(tree.n_nodes)
-    offsets[tree.right[splits]] = widths[tree.left[splits]]
-    starts, top = sum_from_root(tree.parent, offsets), tree.depth
+    widths = means.counts / means.counts[0]
+    starts, top = icicle_starts(tree, widths), tree.depth
     across = np.column_stack([starts, starts + widths, starts + widths, starts])
     return np.stack([across, np.column_stack([top, top, top + 1, top + 1])], axis=-1)
 
@@ -131,5 +125,5 @@ def _add_keys(
         keys.append(Patch(color=color, label=style.shorten(forest.features[variable].name, 22)))
     if has_others:
         keys.append(Patch(color=_OTHER, label="Others"))
-    keys += [heading("STRIP: PREDICTION"), *leaf_colors.keys()]
+    keys += [heading("STRIP: PREDICTION"), *leaf_colors.patches()]
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, labelspacing=0.3)

@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Forest
-from pyrf_structure.insight.showing import figure
+from pyrf_structure.forest.describing import figure
 from pyrf_structure.plot import style
 
 # For a strip under splits that already have the palette's colours.
@@ -34,7 +34,7 @@ class LeafColors:
         depth = 1 if self._is_dark else _TINT * outputs.max(axis=1, keepdims=True).clip(0, 1)
         return 1 - depth * (1 - colors)
 
-    def keys(self) -> list[Patch]:
+    def patches(self) -> list[Patch]:
         if self._has_classes:
             labels = [style.shorten(str(label), 22) for label in self._forest.classes or ()]
             pairs = zip(self._palette, labels, strict=False)

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pyrf_structure.errors import InputError, quoted
+from pyrf_structure.forest.describing import figure as written
 from pyrf_structure.insight.dependence import MISSING
-from pyrf_structure.insight.showing import figure as written
 
 P = ParamSpec("P")
 R = TypeVar("R")

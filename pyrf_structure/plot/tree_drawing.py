@@ -11,10 +11,9 @@ from pyrf_structure._support.arrays import Bools, Floats
 from pyrf_structure.comparisons.labels import node_labels
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.conventions import XGBOOST
-from pyrf_structure.forest.describing import split_as_question
+from pyrf_structure.forest.describing import figure, split_as_question
 from pyrf_structure.forest.node_means import node_means
 from pyrf_structure.forest.restating import in_users_terms
-from pyrf_structure.insight.showing import figure
 from pyrf_structure.plot import style
 from pyrf_structure.plot.geometry import subtree_sizes, tree_places
 from pyrf_structure.plot.leaf_colors import LeafColors

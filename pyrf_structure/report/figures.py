@@ -40,7 +40,7 @@ def as_base64(figure: Figure) -> str:
     return b64encode(image.getvalue()).decode()
 
 
-def learned_figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:
+def _learned_figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:
     if (learned := analysis.consensus) is None:
         return
     yield "variables", plot.variables(learned)
@@ -53,7 +53,7 @@ def learned_figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:
 def all_figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:
     forest, clustering, evaluation = analysis.forest, analysis.clustering, analysis.evaluation
     centers = clustering.centers.tolist()
-    yield from learned_figures(analysis)
+    yield from _learned_figures(analysis)
     if analysis.rule_model:
         yield "rules", plot.rules(analysis.rule_model)
     if analysis.rule_scores is not None:

@@ -7,27 +7,23 @@ from pyrf_structure._support.cautions import plain_notes
 from pyrf_structure._support.files import PathLike
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.changes import Change
+from pyrf_structure.clustering.verdict import MOST_LISTED_OUTLIERS
 from pyrf_structure.errors import InputError
+from pyrf_structure.forest.restating import Restatement
+from pyrf_structure.plot.geometry import evenly_spaced
 from pyrf_structure.plot.style import cluster_color
 from pyrf_structure.report.change import write_change_page
-from pyrf_structure.report.figures import as_base64, learned_figures
-from pyrf_structure.report.payload import build_payload
+from pyrf_structure.report.parts import clusters, glossary
+from pyrf_structure.report.parts.answer import answer
+from pyrf_structure.report.parts.effects import effects
+from pyrf_structure.report.parts.representatives import members, representatives
+from pyrf_structure.report.parts.rules import rules
+from pyrf_structure.report.parts.wall import wall
+from pyrf_structure.report.payload import describe_maps, describe_trees, trees_to_map
 from pyrf_structure.report.rendering import write_page
 
-_MOST_PROFILES = 24
-_DESCRIPTIONS = {
-    "variables": "The most important variables, with their intervals",
-    "effects": "The prediction against each of the most important variables",
-    "interaction": "The prediction over the two variables that interact most",
-}
-_METHODS = {
-    "forest": "The whole forest",
-    "center_trees": "Centre trees",
-    "random_trees": "Random trees (mean of 50 draws)",
-    "selected_trees": "Selected trees",
-    "refitted_trees": "Trees with refitted leaves",
-    "summary_tree": "Summary tree",
-}
+_ON_THE_WALL = 24
+_MOST_VARIABLES_ON_OFFER = 2_000
 
 
 def write_report(analysis: Analysis | Change, path: PathLike) -> None:
@@ -48,40 +44,59 @@ def write_report(analysis: Analysis | Change, path: PathLike) -> None:
     >>> analysis = prs.analyze(forest, X, y, backend="python")
     >>> prs.write_report(analysis, "report.html")
     """
-    from plotly.offline import get_plotlyjs
-
     if isinstance(analysis, Change):
         write_change_page(analysis, path)
         return
     if not isinstance(analysis, Analysis):
         raise InputError(f"Expected an Analysis but got {type(analysis).__name__}; call analyze.")
-    forest, evaluation = analysis.forest, analysis.evaluation
-    payload = build_payload(analysis)
-    if evaluation is not None and evaluation.score_by_size is not None:
-        payload["scoreBySize"] = evaluation.score_by_size.to_dict("list")
-    members: dict[str, Any] = {"center_trees": analysis.clustering.centers.tolist()}
-    if evaluation is not None:
-        own_ids = forest.tree_ids or range(len(forest))
-        members["selected_trees"] = map(own_ids.index, evaluation.selected.tree_ids or ())
-        members["refitted_trees"] = map(own_ids.index, evaluation.refitted.tree_ids or ())
+    learned, model, evaluation = analysis.consensus, analysis.rule_model, analysis.evaluation
+    names = [feature.name for feature in Restatement(analysis.forest).features]
+    numbers = {name: number for number, name in enumerate(names)}
+    ranked = [] if learned is None else learned.variables["variable"].tolist()
+    on_offer = list(dict.fromkeys([*ranked, *names]))[:_MOST_VARIABLES_ON_OFFER]
+    choices = clusters.choices(analysis)
+    mapped = trees_to_map(analysis, choices.values())
+    start = {
+        "variable": numbers[on_offer[0]],
+        "cut": clusters.STABLE if clusters.STABLE in choices else clusters.NONE,
+        "tree": int(choices[clusters.NONE].cut.centers[0]),
+    }
     write_page(
         "report.html",
         path,
         analysis=analysis,
-        forest=forest,
-        evaluation=evaluation,
-        payload=payload,
-        learned_figures=_learned_figures(analysis),
-        is_trimmed=any(-2 in tree["variable"] for tree in payload["trees"]),
-        profiles=analysis.profiles.nlargest(_MOST_PROFILES, "n_trees").sort_index(),
-        method_names=_METHODS,
-        members={method: ", ".join(map(str, trees)) for method, trees in members.items()},
-        metric=forest.output.score_title,
-        notes=plain_notes(forest.notes),
+        forest=analysis.forest,
+        target=analysis.forest.target_name or (learned and learned.target_name),
+        numbers=numbers,
+        on_offer=on_offer,
+        answer=None if learned is None else answer(analysis, learned),
+        effects=None if learned is None else effects(learned),
+        rules=None if model is None else rules(model, analysis.rule_scores, names),
+        choices=choices,
+        drivers=clusters.drivers(analysis),
+        meanings=glossary.COMPARISONS,
+        wall=wall(analysis.forest, mapped[evenly_spaced(len(mapped), _ON_THE_WALL)].tolist()),
+        few=None if evaluation is None else representatives(analysis, evaluation, names),
+        notes=plain_notes(analysis.forest.notes),
         provenance={name: _flat(value) for name, value in analysis.provenance.items()},
         cluster_color=cluster_color,
-        plotly=get_plotlyjs(),
+        payload={
+            "start": start,
+            "variables": names,
+            **describe_maps(analysis, mapped, choices),
+            **describe_trees(analysis, [*mapped, *_named_trees(analysis, choices)]),
+        },
     )
+
+
+def _named_trees(analysis: Analysis, choices: Mapping[str, clusters.Choice]) -> list[Any]:
+    """Besides the centre trees, which are mapped."""
+    verdicts = filter(None, (analysis.verdict, analysis.prediction_verdict))
+    return [
+        *(tree for choice in choices.values() for tree in choice.cards["medoid"]),
+        *(tree for trees in members(analysis).values() for tree in trees),
+        *(tree for verdict in verdicts for tree in verdict.outliers[:MOST_LISTED_OUTLIERS]),
+    ]
 
 
 def _flat(value: object) -> str:
@@ -94,8 +109,3 @@ def _flat(value: object) -> str:
         for name, part in value.items()
         if part not in ([], "")
     )
-
-
-def _learned_figures(analysis: Analysis) -> dict[str, str]:
-    """PNG files in base 64, by their descriptions."""
-    return {_DESCRIPTIONS[name]: as_base64(figure) for name, figure in learned_figures(analysis)}

@@ -1,25 +1,49 @@
 """Jinja2, with every value escaped unless a template says otherwise."""
 
+import re
 from importlib.resources import files
 from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from pyrf_structure._support.files import PathLike, atomic_path
+
+# Letters that run from right to left, and the marks that change a text's direction.
+_LEFTWARD = "[\u0590-\u08ff\u200f\u202a-\u202e\u2066-\u2069\ufb1d-\ufdff\ufe70-\ufefc]"
+_LEFTWARD_NAME = re.compile(rf"({_LEFTWARD}(?:[ _.\-\d\u200c\u200d]*{_LEFTWARD})*)")
+_LONG_THRESHOLD = re.compile(r"(?<=[≤>] )-?[1-9]\d{4,}|(?<![^ (])-?[1-9]\d{4,}(?=(?:\.\d+)? < )")
 
 
 def write_page(template: str, path: PathLike, **values: Any) -> None:
     environment = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_isolated,
     )
-    environment.filters["cell"] = cell
+    environment.filters |= {"cell": cell, "percent": percent, "separated": separated}
     environment.globals["static"] = _static
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = environment.get_template(template).render(values)
     with atomic_path(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _isolated(value: object) -> object:
+    """A right-to-left name must not turn the signs and numbers around it.
+
+    Where a tag cannot stand, as in an attribute, a template writes ``value | e``.
+    """
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    parts = _LEFTWARD_NAME.split(value)
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(part) if place % 2 else escape(part)
+        for place, part in enumerate(parts)
+    )
 
 
 def cell(value: object) -> str:
@@ -31,9 +55,24 @@ def cell(value: object) -> str:
     number = float(value)
     if pd.isna(number):
         return "\u2013"
-    if isinstance(value, Integral) or abs(number) >= 1000:
+    if isinstance(value, Integral) or abs(number) >= 999.5:
         return f"{number:,.0f}"
     return f"{number:.3g}" if not 0.1 <= abs(number) <= 1 else f"{number:.3f}"
+
+
+def percent(share: float) -> str:
+    """With a decimal only where the whole number would say too little."""
+    if pd.isna(share):
+        return "\u2013"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    has_decimal = 0.0005 <= abs(share) < 0.0995 or 0.995 <= share < 1
+    return f"{round(100 * share, int(has_decimal)) + 0:,.{int(has_decimal)}f}%"
+
+
+def separated(condition: str) -> str:
+    """With separators in its long thresholds."""
+    return _LONG_THRESHOLD.sub(lambda digits: f"{int(digits[0]):,}", condition)
 
 
 def _static(name: str) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.frozen import WithTables
+from pyrf_structure.forest.describing import figure
 from pyrf_structure.forest.output import ClassLabel
-from pyrf_structure.insight.showing import as_html, as_text, figure
+from pyrf_structure.insight.showing import as_html, as_text
 
 MEASURES = {
     "fidelity": "R² to the forest",

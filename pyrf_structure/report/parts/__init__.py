@@ -1,0 +1,1 @@
+"""What each part of the report shows, ready for its template."""

@@ -1,0 +1,48 @@
+from io import StringIO
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from report_cases import CLASSES, NAMES, hostile_names
+from scipy.cluster.hierarchy import leaves_list
+from support import REFERENCE
+
+import pyrf_structure as prs
+
+
+@pytest.fixture
+def analysis():
+    return hostile_names()
+
+
+def texts_of(figure):
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(svg := StringIO(), format="svg")
+    return [node.text for node in ElementTree.fromstring(svg.getvalue()).iterfind(".//{*}text")]
+
+
+def test_names_are_plain_text_in_figures(analysis):
+    texts = [text for tree in range(4) for text in texts_of(prs.plot.tree(analysis.forest, tree))]
+    assert [name for name in NAMES[:3] + CLASSES if name not in texts] == []
+    X, y = prs.datasets.load_iris()
+    table = prs.experiments.target_correlations(X.set_axis(NAMES, axis=1), y)
+    assert set(NAMES) <= set(texts_of(prs.plot.correlations(table)))
+
+
+def test_the_heatmap_is_the_matrix_in_dendrogram_order(analysis):
+    d, c, figure = analysis.dissimilarities, analysis.clustering, Figure()
+    assert prs.plot.heatmap(d, c, "max_depth", ax=figure.add_subplot()) is figure
+    image = figure.axes[0].child_axes[0].images[0].get_array()
+    np.testing.assert_array_equal(image, d.matrix("max_depth", leaves_list(c.merges)))
+
+
+def test_a_pair_marks_the_labels_that_kendall_colijn_uses():
+    forest = prs.read_forest(REFERENCE / "iris" / "forest.rds")
+    shared = prs.compare(forest, backend="python").matrix("shared_labels")
+    first, second = np.unravel_index(shared.argmax(), shared.shape)
+    axes = prs.plot.tree_pair(forest, first, second).axes
+    left, right = ({t.get_text() for t in ax.texts if t.get_weight() == "bold"} for ax in axes)
+    assert left == right
+    assert len(left) == shared.max()

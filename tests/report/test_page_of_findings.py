@@ -1,0 +1,166 @@
+"""The answer, the effects and the rules, against the Python results."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import report_cases as cases
+from browsing import LAPTOP, PHONE, cells_of
+from report_cases import AGE, CLASSES, INCOME, NAMES, TOWN
+
+import pyrf_structure as prs
+from pyrf_structure.report.charts import Axis
+from pyrf_structure.report.rendering import percent, separated
+
+browser_test = pytest.mark.browser
+
+
+def number(text):
+    return float(text.replace(",", "").rstrip("%"))
+
+
+@browser_test
+@pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_the_first_screen_says_what_matters_which_way_and_how_surely(open_report, screen):
+    analysis = cases.pipeline()
+    page, ranking = open_report(analysis, screen), analysis.consensus.ranking()
+    names, directions, amounts, statuses = zip(*cells_of(page, "#ranking"), strict=True)
+    assert list(names) == ranking["variable"].tolist()
+    np.testing.assert_allclose(list(map(number, amounts)), 100 * ranking["importance"], atol=0.5)
+    assert set(statuses) == {"confirmed"}
+    told = dict(zip(names, directions, strict=True))
+    assert "Effect on the chance of 'ill'" in page.inner_text("#ranking thead")
+    assert (told[AGE], told[INCOME]) == ("↗ more raises it", "↘ more lowers it")
+    assert told["smoker"] == "highest for yes, lowest for no"
+    own, blind = analysis.rule_scores.scores.set_index("model")["accuracy"][["forest", "constant"]]
+    assert f"{own:.0%} of rows right, against {blind:.0%}" in page.inner_text("#skill")
+    last = page.locator("#learned" if screen == LAPTOP else "#ranking table").bounding_box()
+    assert last["y"] + last["height"] <= screen["height"]
+
+
+@browser_test
+def test_noise_and_a_model_without_rows_claim_nothing(open_report):
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.random((200, 4))).add_prefix("x"), rng.random(200)
+    forest = prs.fit_forest(X, y, engine="sklearn", n_trees=30)
+    page = open_report(prs.analyze(forest, X, y, backend="python"))
+    assert page.inner_text("#headline").startswith("No variable is confirmed")
+    assert "no better than always guessing" in page.inner_text("#skill")
+    assert page.locator(".sure").count() == 0
+    page = open_report(cases.sets_of_categories())
+    assert {row[-1] for row in cells_of(page, "#ranking")} == {"not tested"}
+    assert "Rules need rows" in page.inner_text("#rule-model")
+
+
+@browser_test
+def test_choosing_a_variable_anywhere_selects_it_everywhere(open_report):
+    page = open_report(cases.pipeline())
+    for place, name in (("#ranking", INCOME), ("#rules", TOWN), ("#cuts", AGE), ("#trees", TOWN)):
+        if place == "#trees":
+            page.select_option("#trees [data-state=variable]", label=name)
+        else:
+            page.locator(place).get_by_role("link", name=name).first.click()
+        assert page.locator(".panel:visible h3").inner_text().startswith(name)
+        assert set(page.locator("option:checked", has_text=name).all_inner_texts()) == {name}
+        assert page.locator("[data-state=variable] :checked").all_inner_texts() == [name] * 2
+        marked = page.locator("[aria-current], .chosen-name, [data-chosen-name]")
+        assert set(marked.all_text_contents()) == {name}
+        assert page.locator("#wall .is-chosen").count() > 0
+
+
+@browser_test
+def test_an_effect_read_off_its_axes_is_the_one_computed(open_report):
+    analysis = cases.pipeline()
+    page, effects = open_report(analysis), analysis.consensus.effects
+    page.locator("#ranking").get_by_role("link", name=AGE).click()
+    chart = page.locator(".panel:visible .chart")
+    box = chart.locator("svg").bounding_box()
+    drawn = np.reshape(
+        re.findall(r"[\d.]+", chart.locator("path.line").get_attribute("d")), (-1, 2)
+    )
+    for axis, (side, size, column, unit) in enumerate(
+        [("x", "width", "place", 1), ("y", "height", "output", 100)]
+    ):
+        ticks = chart.locator(f".{side}-ticks span").all()
+        pixels = [tick.bounding_box()[side] + tick.bounding_box()[size] / 2 for tick in ticks]
+        scale = np.polyfit(pixels, [number(tick.inner_text()) for tick in ticks], 1)
+        read = np.polyval(scale, box[side] + box[size] * drawn[:, axis].astype(float) / 100)
+        expected = unit * effects[column][effects["variable"] == AGE]
+        np.testing.assert_allclose(read, expected, atol=0.01 * np.ptp(expected))
+    page.locator("#ranking").get_by_role("link", name=TOWN).click()
+    shown = {name: number(output) for name, _, output, _ in cells_of(page, ".panel:visible")}
+    by_town = effects[effects["variable"] == TOWN].set_index("value")["output"]
+    assert shown == pytest.approx((100 * by_town).to_dict(), abs=0.5)
+
+
+@browser_test
+def test_the_rules_their_scores_and_their_code(open_report):
+    analysis = cases.pipeline()
+    page = open_report(analysis, permissions=["clipboard-read", "clipboard-write"])
+    model, (rules, points, *_) = analysis.rule_model, zip(*cells_of(page, "#rules"), strict=True)
+    assert list(rules) == ["always", *model.rules["rule"]]
+    assert list(map(number, points)) == [model.base, *model.rules["weight"]]
+    auc = next(row for row in cells_of(page, "#scores") if row[0] == "AUC")
+    expected = analysis.rule_scores.scores.set_index("model")["auc"]
+    shown = [number(text.split()[0]) for text in auc[1:]]
+    assert shown == pytest.approx(
+        expected[["model", "constant", "cart", "forest"]].tolist(), abs=5e-4
+    )
+    for language, source in (("SQL", model.to_sql()), ("R", model.to_r())):
+        page.get_by_text(f"The rules in {language}").click()
+        page.get_by_role("button", name=f"Copy the {language}").click()
+        page.wait_for_selector(f"details:has(#code-{language}) :text('Copied.')")
+        assert page.evaluate("navigator.clipboard.readText()") == source
+
+
+@browser_test
+def test_classes_that_the_summary_tree_never_predicts_are_named(open_report):
+    analysis = cases.twelve_classes()
+    never = set(range(12)) - set(analysis.evaluation.rules["prediction"])
+    assert len(never) >= 4
+    said = open_report(analysis).inner_text("#never-predicted")
+    assert set(map(int, re.findall(r"\d+", said))) == never
+
+
+@browser_test
+def test_names_are_plain_text(open_report):
+    analysis = cases.hostile_names()
+    page = open_report(analysis)
+    text = page.text_content("main")
+    assert [name for name in NAMES + CLASSES if name not in text] == []
+    assert "<u>t</u>" in page.inner_text("h1")
+    assert page.title().endswith("<u>t</u>")
+    assert page.locator("u, br, td i, td b, th b, .card b, #viewer i, #viewer b").count() == 0
+    assert "<b>x" not in analysis._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "ticks"),
+    [
+        ([1_900, 2_010], "count", ["1900", "1950", "2000"]),
+        ([0, 250_000], "number", ["0", "100,000", "200,000"]),
+        ([0.1, 0.3], "number", ["0.10", "0.15", "0.20", "0.25", "0.30"]),
+        ([0, 0.011], "share", ["0%", "0.5%", "1%"]),
+        ([1, 2_000], "log", ["1", "10", "100", "1,000"]),
+        ([0, 2.5e9], "number", ["0", "1e+09", "2e+09"]),
+    ],
+)
+def test_ticks_are_round_and_distinct(values, kind, ticks):
+    assert [text for _, text in Axis.around("", values, kind).ticks] == ticks
+
+
+def test_numbers_are_written_for_reading():
+    shares = [0, 1e-5, -1e-5, 0.0123, 0.5, 0.998, 1, np.nan]
+    assert list(map(percent, shares)) == [
+        "0%",
+        "<0.1%",
+        "0%",
+        "1.2%",
+        "50%",
+        "99.8%",
+        "100%",
+        "\u2013",
+    ]
+    rule = "12345.5 < pay ≤ 123456 and zip is 90210 and year > 2001"
+    assert separated(rule) == "12,345.5 < pay ≤ 123,456 and zip is 90210 and year > 2001"

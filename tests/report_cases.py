@@ -1,0 +1,96 @@
+"""Analyses that strain a report, each made once."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from support import forest_of, random_tree
+
+import pyrf_structure as prs
+
+NAMES = ["</script><b>x", "a$b$", "größe", '&lt; <br> "%{x}']
+CLASSES = ["<i>k</i>", "$1$", "süß"]
+AGE, TOWN = "גיל", "居住城市"
+INCOME = "The total household income before tax in the last calendar year (self-reported)"
+TOWNS = ["北京", "上海", "חיפה", "תל אביב", "Llanfair" * 7, *(f"town {k}" for k in range(13))]
+
+
+@cache
+def hostile_names():
+    X, y = prs.datasets.load_iris()
+    X, y = X.set_axis(NAMES, axis=1), y.map(dict(zip(y.unique(), CLASSES, strict=True)))
+    forest = prs.fit_forest(X, y.rename("<u>t</u>"), engine="sklearn", n_trees=24, max_features=1)
+    return prs.analyze(forest, X, y, backend="python")
+
+
+@cache
+def patients(n_rows=1_200):
+    """Illness rises at 60, more so for smokers, and falls with income."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            AGE: rng.integers(18, 90, n_rows) * 1.0,
+            INCOME: rng.lognormal(10.5, 0.5, n_rows).round(),
+            TOWN: rng.choice(TOWNS, n_rows),
+            "smoker": rng.choice(["yes", "no"], n_rows),
+        }
+    )
+    risk = (X[AGE] > 60) * (2 + 3 * (X["smoker"] == "yes")) - 3 * np.log(X[INCOME] / 36_000)
+    risk += 2 * X[TOWN].isin(TOWNS[::2]) - 2 + rng.logistic(size=n_rows)
+    X.loc[rng.random(n_rows) < 0.1, INCOME] = np.nan
+    return X, pd.Series(np.where(risk > 0, "ill", "healthy"), name="outcome")
+
+
+@cache
+def pipeline():
+    (X, y), numbers = patients(), make_pipeline(SimpleImputer(), StandardScaler())
+    steps = make_column_transformer((OneHotEncoder(), [TOWN, "smoker"]), remainder=numbers)
+    model = make_pipeline(steps, RandomForestClassifier(20, min_samples_leaf=3, random_state=0))
+    model.fit(X[:800], y[:800])
+    return prs.analyze(model, X[:800], y[:800], X_test=X[800:], y_test=y[800:], backend="python")
+
+
+@cache
+def sets_of_categories():
+    X, y = patients()
+    return prs.analyze(prs.fit_forest(X, y, engine="sklearn", n_trees=4), backend="python")
+
+
+@cache
+def boosted():
+    """Its thresholds are values that rows have, and those rows go right."""
+    from xgboost import XGBRegressor
+
+    X, y = patients()
+    X = X[[AGE, INCOME]].assign(score=X[AGE] / 10 + 0.05)
+    model = XGBRegressor(n_estimators=8, max_depth=5, n_jobs=1).fit(X, 1e5 * (y == "ill"))
+    return prs.analyze(model, X, backend="python"), X
+
+
+@cache
+def twelve_classes():
+    shape = {"n_informative": 5, "n_redundant": 0, "n_clusters_per_class": 1, "class_sep": 2}
+    X, y = make_classification(500, 6, n_classes=12, random_state=0, **shape)
+    forest = prs.fit_forest(X, y, engine="sklearn", task="classification", n_trees=12)
+    return prs.analyze(forest, X, y, backend="python")
+
+
+@cache
+def too_many_trees():
+    rng = np.random.default_rng(0)
+    trees = [random_tree(rng, 900 if k == 7 else rng.integers(4, 9), 5) for k in range(2_001)]
+    return prs.analyze(forest_of(trees, 5), comparisons=["variable_count", "max_depth"])
+
+
+@cache
+def two_kinds_of_tree():
+    X, y = prs.datasets.load_iris()
+    options = {"n_estimators": 20, "max_features": 1, "random_state": 0}
+    kinds = [RandomForestClassifier(max_depth=depth, **options).fit(X, y) for depth in (1, None)]
+    return prs.analyze(prs.merge_forests(list(map(prs.read_forest, kinds))), backend="python")
