@@ -1,6 +1,7 @@
 """The answer, the effects and the rules, against the Python results."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,16 @@ def test_the_first_screen_says_what_matters_which_way_and_how_surely(open_report
     assert f"{own:.0%} of rows right, against {blind:.0%}" in page.inner_text("#skill")
     last = page.locator("#learned" if screen == LAPTOP else "#ranking table").bounding_box()
     assert last["y"] + last["height"] <= screen["height"]
+
+
+def test_the_page_counts_stand_ins_as_the_printed_consensus_does(tmp_path):
+    analysis = cases.hostile_names()
+    variables = analysis.consensus.variables
+    variables.loc[variables["group"].notna(), "confirmed"] = False  # only together, then
+    learned = replace(analysis.consensus, variables=variables)
+    prs.write_report(replace(analysis, consensus=learned), tmp_path / "report.html")
+    (count,) = re.findall(r"rely on (.*) variables", " ".join(str(learned).split()))[:1]
+    assert f"confirmed to use {count} variables" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @browser_test

@@ -32,7 +32,7 @@ class Row:
 
 def answer(analysis: Analysis, learned: Consensus) -> dict[str, Any]:
     ranking, is_tested = learned.ranking(), learned.confirmed_on is not None
-    n_confirmed = int(learned.variables["confirmed"].sum())
+    n_confirmed = sum(map(len, ranking["members"][ranking["confirmed"].fillna(False)]))
     if not is_tested:
         shown = ranking[ranking["share_of_gain"] > 0][:_MOST_ROWS]
     elif ranking["confirmed"].any():
@@ -100,7 +100,7 @@ def _headline(learned: Consensus, rows: list[Row], n_confirmed: int) -> str:
     n_variables = len(learned.variables)
     how_many = f"{n_confirmed:,} of" if n_confirmed < n_variables else "all"
     count = f" It is confirmed to use {how_many} its {n_variables:,} variables."
-    return f"It relies most on {listed(leaders)}.{count * (n_confirmed > 0 and n_variables > 1)}"
+    return f"It relies most on {listed(leaders)}.{count * (n_variables > 1)}"
 
 
 def _skill(analysis: Analysis, learned: Consensus) -> str:
