@@ -23,6 +23,7 @@ KINDS = {
     "shallow": ("RandomForest", {"max_depth": 4}),
     "extra trees": ("ExtraTrees", {}),
     "no bootstrap": ("RandomForest", {"bootstrap": False, "max_features": 0.5}),
+    "near copies": ("RandomForest", {"bootstrap": False, "max_features": None}),
 }
 TABLES = {
     "Ames": prs.datasets.load_ames,
@@ -125,7 +126,7 @@ def main() -> None:
         for task, n_rows, rises in (
             ("values", 500, [1, 1.5, 2]),
             ("values", 5_000, [0.5, 1]),
-            ("classes", 500, [-5]),
+            ("classes", 500, [-3, -5]),
             ("classes", 2_000, [-2, -3]),
             ("classes", 5_000, [-1, -2]),
         ):

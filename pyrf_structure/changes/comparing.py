@@ -11,12 +11,7 @@ from pyrf_structure._support.sampling import hold_out, sample_indices
 from pyrf_structure.changes.insides import compare_insides
 from pyrf_structure.changes.losses import LOSS_COLUMNS, Losses
 from pyrf_structure.changes.region_search import encode_table, make_search, shared_features
-from pyrf_structure.changes.regions import (
-    LEAST_Z_OF_CLASSES,
-    LEAST_Z_OF_VALUES,
-    Region,
-    find_regions,
-)
+from pyrf_structure.changes.regions import Region, find_regions
 from pyrf_structure.changes.reseeding import draw_contrasts, set_against_seeds
 from pyrf_structure.changes.results import Change
 from pyrf_structure.changes.sides import MOST_TREES, Side, read_sides, table_of
@@ -92,8 +87,7 @@ def compare_forests(first: Any, second: Any, X: Any, y: Any = None, seed: int = 
     found: list[Region] = []
     if features:
         search = make_search(features, table, encoded[rows], searching, differences[rows])
-        least_z = LEAST_Z_OF_VALUES if forests[0].classes is None else LEAST_Z_OF_CLASSES
-        found += find_regions(search, encoded[rows], differences[rows], measuring, by_tree, least_z)
+        found += find_regions(search, encoded[rows], differences[rows], measuring, by_tree)
     losses, notes = (None, []) if y is None else _losses(sides, y)
     if untested is None:
         found = [region for region in found if region.is_listed]

@@ -1,8 +1,8 @@
 """The regions in which two forests differ by more than fresh training rows would make them.
 
-A tree's mean in a region averages as many noisy values as it has leaves there. So the spread of
-the trees at a row, and the number of leaves, show how far that mean would move with new training
-rows. A forest's mean moves less, so this leans high, and it needs no bootstrap and no node counts.
+Where each tree had its own resample of the rows, the spread of the trees' means in a region is a
+bootstrap of one tree. A forest's mean moves less, so this leans high. Without resampling, a tree's
+mean averages as many noisy values as it has leaves there, which gives a cruder and higher bound.
 """
 
 from collections.abc import Iterator
@@ -15,9 +15,10 @@ from pyrf_structure.changes.region_search import RegionSearch
 from pyrf_structure.changes.sides import ByTree
 from pyrf_structure.forest.conditions import Condition, are_met
 
-# In standard errors; set on pairs of samples of one distribution, over many kinds of forest. Those
-# of classes lean higher, since a pure leaf is large and yet has no noise.
-LEAST_Z_OF_VALUES, LEAST_Z_OF_CLASSES = 3.2, 2.2
+# These were set on pairs of samples of one distribution, over many kinds of forest.
+_LEAST_Z = 2.3
+_WEIGHT_OF_ROUGHNESS = 2.5
+_ALLOWANCE_FOR_VALUES = 2  # classes need none: a pure leaf is large, and yet has no noise
 
 _MOST_REGIONS = 5
 _FEWEST_MEASURED = 8
@@ -42,7 +43,6 @@ def find_regions(
     differences: Floats,
     measuring: Ints,
     by_tree: list[ByTree] | None,
-    least_z: float,
 ) -> Iterator[Region]:
     """Each is sought in what the earlier ones leave. Without ``by_tree``, none is listed."""
     left, is_measuring = differences.copy(), np.isin(np.arange(len(encoded)), measuring)
@@ -63,7 +63,7 @@ def find_regions(
             of_samples = sum(_chance(trees, is_inside, output, spread / 2) for trees in by_tree)
             error = np.sqrt(spread / measured.sum() + of_samples)
         direction = np.sign(left[searched, output].mean())
-        is_listed = bool(min(direction * change, direction * beyond_earlier) > least_z * error)
+        is_listed = bool(min(direction * change, direction * beyond_earlier) > _LEAST_Z * error)
         words = search.space.in_words(rule) or "all rows"
         yield Region(words, conditions, output, change, error, is_listed)
         left[is_inside] -= left[searched].mean(axis=0)
@@ -80,7 +80,11 @@ def _chance(by_tree: ByTree, is_inside: Bools, output: int, roughness: float) ->
     sharing = min(_sharing_a_leaf(by_tree.leaves[:, is_inside]), _MOST_SHARING)
     finest_known = between_trees / n_rows * np.sqrt(2 / n_trees)
     # Trees that were grown alike agree at each row, and their noise shows only from row to row.
-    return max(sharing * (between_trees + roughness / (1 - sharing)), finest_known)
+    unseen_by_trees = sharing * roughness / (1 - sharing)
+    if by_tree.are_resampled:
+        return max(outputs.mean(axis=1).var(ddof=1), finest_known) + unseen_by_trees
+    bound = max(sharing * between_trees, finest_known) + _WEIGHT_OF_ROUGHNESS * unseen_by_trees
+    return bound * (_ALLOWANCE_FOR_VALUES if by_tree.are_values else 1)
 
 
 def _sharing_a_leaf(leaves: Ints) -> float:

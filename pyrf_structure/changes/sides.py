@@ -23,6 +23,7 @@ from pyrf_structure.forest.traversal import find_leaves
 MOST_TREES = 500
 
 _FEWEST_TREES = 10
+_LEAST_LEFT_OUT = 0.25  # a bootstrap leaves out 37% of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class ByTree:
 
     outputs: Floats
     leaves: Ints
+    are_resampled: bool
+    are_values: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,15 @@ class Side:
         outputs = np.array([one[:, self.shown] for one in output.of_each_tree(trees, restated)])
         if aggregation.link == "identity" and self.forest.classes is None:
             outputs = aggregation.slope * outputs + np.asarray(aggregation.intercept or 0)
-        return ByTree(outputs, np.array(list(find_leaves(trees, restated))))
+        leaves = np.array(list(find_leaves(trees, restated)))
+        return ByTree(outputs, leaves, _resamples_rows(self.forest), self.forest.classes is None)
+
+
+def _resamples_rows(forest: Forest) -> bool:
+    """Where that is not known, the cautious answer is no; but R's forests do by default."""
+    if forest.in_bag is None:
+        return forest.source in ("randomForest", "ranger")
+    return bool((forest.in_bag[0] == 0).mean() >= _LEAST_LEFT_OUT)
 
 
 def read_sides(first: Forest, second: Forest, X: Any, y: Any) -> tuple[Side, Side]:

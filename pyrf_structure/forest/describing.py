@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.predicting import is_summary, leaf_decisions
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
+
+NEXT_TO_ZERO = 1e-30  # a threshold of 0 lies this near it, once rounding is allowed for
 
 
 def describe_split(forest: Ensemble, tree: Tree, node: int) -> str:
@@ -66,10 +69,11 @@ def describe_leaves(forest: Ensemble, tree: Tree, *, with_shares: bool = True) -
         decisions = leaf_decisions(forest, tree)
         pairs = zip(forest.output.predictions(decisions), tree.value, decisions, strict=True)
         return [f"{label} ({shares[decision]:.0%})" for label, shares, decision in pairs]
-    return [
-        describe_number(value, digits=4) if is_number else str(value)
-        for value in forest.output.leaf_predictions(tree)
-    ]
+    said = forest.output.leaf_predictions(tree)
+    if not is_number:
+        return list(map(str, said))
+    digits = digits_to_part(said[tree.is_leaf], least=4)
+    return [describe_number(value, digits) for value in said]
 
 
 def level_names(feature: Feature, tree: Tree) -> Sequence[str]:
@@ -88,7 +92,7 @@ def describe_value(feature: Feature, value: float, digits: int = 6) -> str:
     if feature.is_date and abs(value) < 100_000:
         moment = pd.Timestamp(round(value * 86_400), unit="s")
         return str(moment).removesuffix(" 00:00:00")
-    return describe_number(value, digits)
+    return describe_number(0 if 0 < value < NEXT_TO_ZERO else value, digits)
 
 
 def describe_number(value: float, digits: int = 6) -> str:
@@ -101,3 +105,20 @@ def figure(value: float, digits: int = 3) -> str:
     if 10_000 <= abs(value) < 1e15:  # not below, where it may be a year
         return f"{value:,.0f}"
     return describe_number(value, digits)
+
+
+def digits_to_part(values: ArrayLike, least: int) -> int:
+    """More than the least where the values lie close together, far from 0."""
+    known = np.asarray(values, dtype=np.float64)
+    known = known[np.isfinite(known)]
+    if not known.size or not np.ptp(known):
+        return least
+    return int(np.clip(np.log10(np.abs(known).max() / np.ptp(known)) + 3, least, 12))
+
+
+def rounded(value: float, digits: int) -> str:
+    """Like ``figure``, but also a large number keeps just that many digits."""
+    short = float(f"{value:.{digits}g}") + 0
+    return (
+        f"{short:,.15g}" if 10_000 <= abs(short) < 1e15 else describe_number(short, max(digits, 4))
+    )

@@ -1,5 +1,6 @@
 """``consensus``."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.cautions import collecting, warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError, check_seed, quoted
-from pyrf_structure.forest import Forest
+from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.cases import Cases, read_cases
 from pyrf_structure.forest.features import class_position
 from pyrf_structure.forest.restating import Restatement
@@ -140,7 +141,7 @@ def find_consensus(
         [
             None if evidence is None else evidence.remark,
             restatement.remark,
-            _on_counters(variables, described),
+            _on_counters(variables, restatement.features, described),
         ],
     )
     return Consensus(
@@ -179,14 +180,16 @@ def _choose_studied(variables: Variables) -> list[int]:
     return [*used.index[used["matters"]], *others.index][:_MOST_STUDIED]
 
 
-def _on_counters(variables: Variables, cases: Cases | None) -> str | None:
+def _on_counters(
+    variables: Variables, features: Sequence[Feature], cases: Cases | None
+) -> str | None:
     if cases is None or len(cases) < _FEWEST_ROWS_FOR_A_COUNTER:
         return None
     names = []
     for variable in variables.table.index[variables.that_matter().fillna(False)]:
         values = np.sort(cases.restated[:, variable].round(3))
         is_counter = (values % 1 == 0).all() and np.diff(values).min() >= 1
-        if is_counter and np.ptp(values) < 2 * len(values):
+        if is_counter and not features[variable].is_date and np.ptp(values) < 2 * len(values):
             names.append(variables.table["variable"][variable])
     if not names:
         return None

@@ -1,5 +1,6 @@
 """One variable's effect in a sentence."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from pyrf_structure.insight.showing import about, listed
 _NO_EFFECT = "no clear effect on average, so it may act together with others"
 _MOST_STEPS = 2
 _MOST_MEMBERS = 3
+_LEAST_MOVE = 0.1  # in a class's probability
 
 
 class EffectTeller:
@@ -45,58 +47,7 @@ class EffectTeller:
             return f"the chance of {label!r}"
         return f"the chance that {target} is {label}" if target else f"the chance of class {label}"
 
-    def direction(self, name: str) -> str:
-        """In a few words, where "it" is the prediction, or the last of two classes' chance."""
-        effects, label = self._leading_effect(name)
-        if effects.empty:
-            return self._direction_by_cut(name)
-        it = self.subject(label) if len(self._found.classes or ()) > 2 else "it"
-        of_it = "" if it == "it" else f"{it} is "
-        known = effects.dropna(subset="place")
-        if known.empty:
-            ranked = common_levels(effects)["value"]
-            return f"{of_it}highest for {ranked.iloc[-1]}, lowest for {ranked.iloc[0]}"
-        if not self._has_effect(name, known):
-            return (
-                f"{of_it}different when missing"
-                if self._gap_apart(effects) is not None
-                else "none clear on average"
-            )
-        outputs = without_tails(known)["output"].to_numpy()
-        more = "later" if isinstance(known["value"].iloc[0], str) else "more"
-        if of_it and course(outputs) in ("rises", "falls"):
-            return f"{more} {self._gainer_and_loser(name)}"
-        return {
-            "peak": f"∩ {of_it}highest in the middle",
-            "trough": f"\u222a {of_it}lowest in the middle",
-            "rises": f"↗ {more} raises {it}",
-            "falls": f"↘ {more} lowers {it}",
-        }[course(outputs)]
-
-    def _gainer_and_loser(self, name: str) -> str:
-        """Among the classes, from the variable's low end to its high one."""
-        known = self._found.effects[self._found.effects["variable"] == name].dropna(subset="place")
-        changes = pd.Series(
-            {
-                label: np.diff(without_tails(curve)["output"].to_numpy()[[0, -1]])[0]
-                for label, curve in known.groupby("class", sort=False)
-            }
-        )
-        return f"raises {changes.idxmax()}, lowers {changes.idxmin()}"
-
-    def _direction_by_cut(self, name: str) -> str:
-        cuts = self._found.cuts[self._found.cuts["variable"] == name]
-        if cuts.empty:
-            return "not known"
-        cut = cuts.iloc[0]
-        of_it = f"{self.subject(cut['class'])} is " * (len(self._found.classes or ()) > 2)
-        way = "higher" if cut["change"] > 0 else "lower"
-        if np.isnan(cut["threshold"]):
-            return f"{of_it}different by category"
-        arrow, threshold = "↗" if way == "higher" else "↘", cut["condition"].rpartition(" > ")[2]
-        return f"{arrow} {of_it}{way} above {threshold}"
-
-    def _leading_effect(self, name: str) -> tuple[pd.DataFrame, Any]:
+    def leading_effect(self, name: str) -> tuple[pd.DataFrame, Any]:
         """That on the class which moves most, and that class."""
         effects = self._found.effects[self._found.effects["variable"] == name]
         if effects.empty or self._found.classes is None:
@@ -104,13 +55,21 @@ class EffectTeller:
         label = effects.groupby("class", sort=False)["output"].agg(np.ptp).idxmax()
         return effects[effects["class"] == label], label
 
-    def _shape(self, name: str) -> Any:
+    def shape(self, name: str) -> Any:
         return self._found.variables.set_index("variable")["shape"].get(name)
 
-    def _has_effect(self, name: str, known: pd.DataFrame) -> bool:
-        return self._shape(name) != "none alone" and len(known) > 1
+    def has_effect(self, name: str, known: pd.DataFrame) -> bool:
+        if len(known) < 2:
+            return False
+        if self.shape(name) != "none alone":
+            return True
+        # The shape is judged on all classes at once, which hides an effect on a few of many.
+        found = self._found
+        is_confirmed = found.variables["confirmed"][found.variables["variable"] == name].any()
+        moves_far = np.ptp(known["output"]) > max(usual(known), _LEAST_MOVE)
+        return bool(len(found.classes or ()) > 2 and is_confirmed and moves_far)
 
-    def _gap_apart(self, effects: pd.DataFrame) -> float | None:
+    def gap_apart(self, effects: pd.DataFrame) -> float | None:
         """The output for a gap, if that stands out from those for numbers."""
         known = effects.dropna(subset="place")
         gaps = effects["output"][effects["place"].isna() & (effects["share_of_rows"] >= RARE)]
@@ -118,15 +77,15 @@ class EffectTeller:
         return gaps.iloc[0] if stands_out else None
 
     def _tell(self, name: str) -> str:
-        found, shape = self._found, self._shape(name)
-        effects, label = self._leading_effect(name)
+        found, shape = self._found, self.shape(name)
+        effects, label = self.leading_effect(name)
         cuts = found.cuts[(found.cuts["variable"] == name) & found.cuts["confirmed"]]
         if effects.empty:
             return _NO_EFFECT
         if effects["place"].isna().all():
             return self._on_categories(effects, label)
         known = effects.dropna(subset="place")
-        has_effect, for_gap = self._has_effect(name, known), self._gap_apart(effects)
+        has_effect, for_gap = self.has_effect(name, known), self.gap_apart(effects)
         if for_gap is None:
             return self._on_number(known, cuts, shape, label) if has_effect else _NO_EFFECT
         if_missing = f"{self._output(for_gap)} when it is missing"
@@ -185,7 +144,7 @@ class EffectTeller:
                 else f"{about(100 * size)} percentage points"
             )
             direction = "up" if cut["change"] > 0 else "down"
-            phrase = f"steps {direction} by {amount} above {cut['condition'].rpartition(' > ')[2]}"
+            phrase = f"steps {direction} by {amount} {beyond(cut)}"
             subject = self.subject(cut["class"])
             phrases.append(phrase if subject == last_subject else f"{subject} {phrase}")
             last_subject = subject
@@ -195,3 +154,9 @@ class EffectTeller:
         if self._found.classes is not None:
             return f"{value:.0%}"
         return f"{round(value, self._decimals) + 0:,.{max(self._decimals, 0)}f}"
+
+
+def beyond(cut: pd.Series) -> str:
+    """The upper side of a cut on a number or a date."""
+    bound = cut["condition"].rpartition(" > ")[2]
+    return f"{'after' if re.match(r'[0-9]{4}-', bound) else 'above'} {bound}"

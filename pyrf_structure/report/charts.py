@@ -52,7 +52,7 @@ class Axis:
             return [f"{round(100 * value, 8) + 0:g}%" for value in values]
         decimals, largest = -int(np.floor(np.log10(step) + 1e-9)), np.abs(values).max(initial=0)
         if decimals > 5 or largest >= 1e7:
-            digits = max(int(np.log10(max(largest / step, 1))) + 1, 1)
+            digits = int(np.floor(np.log10(max(largest, step)) + 1e-9)) + decimals + 1
             return [f"{round(value, decimals) + 0:.{digits}g}" for value in values]
         separator = "," if largest >= 10_000 else ""  # not below, where it may be a year
         return [f"{round(one, decimals) + 0:{separator}.{max(decimals, 0)}f}" for one in values]

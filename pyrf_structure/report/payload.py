@@ -57,8 +57,8 @@ def describe_trees(analysis: Analysis, needed: Iterable[int]) -> dict[str, Any]:
     fits = len(forest) <= _MOST_TREES and sum(one.n_nodes for one in forest.trees) <= _MOST_NODES
     numbers = list(range(len(forest))) if fits else sorted(set(map(int, needed)))
     restated = in_users_terms(forest.subset(numbers))
-    had_gaps = None if evaluation is None else evaluation.summary_tree.options.get("had_gaps")
-    writer = TreeWriter(restated, had_gaps)
+    about_rows = {} if evaluation is None else evaluation.summary_tree.options
+    writer = TreeWriter(restated, about_rows.get("had_gaps"), about_rows.get("flags", []))
     most_nodes = _MOST_NODES if fits else _MOST_NODES // len(numbers)
     trees = [writer.write(tree, most_nodes) for tree in restated.trees]
     return {

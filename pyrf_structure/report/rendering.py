@@ -14,7 +14,9 @@ from pyrf_structure._support.files import PathLike, atomic_path
 # Letters that run from right to left, and the marks that change a text's direction.
 _LEFTWARD = "[\u0590-\u08ff\u200f\u202a-\u202e\u2066-\u2069\ufb1d-\ufdff\ufe70-\ufefc]"
 _LEFTWARD_NAME = re.compile(rf"({_LEFTWARD}(?:[ _.\-\d\u200c\u200d]*{_LEFTWARD})*)")
-_LONG_THRESHOLD = re.compile(r"(?<=[≤>] )-?[1-9]\d{4,}|(?<![^ (])-?[1-9]\d{4,}(?=(?:\.\d+)? < )")
+_LONG_THRESHOLD = re.compile(
+    r"(?:(?<=[≤>] )|(?<=above ))-?[1-9]\d{4,}|(?<![^ (])-?[1-9]\d{4,}(?=(?:\.\d+)? < )"
+)
 
 
 def write_page(template: str, path: PathLike, **values: Any) -> None:

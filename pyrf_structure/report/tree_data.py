@@ -8,7 +8,13 @@ import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.forest import Feature, Forest, Tree
-from pyrf_structure.forest.describing import describe_value, figure, level_names
+from pyrf_structure.forest.describing import (
+    NEXT_TO_ZERO,
+    describe_value,
+    digits_to_part,
+    level_names,
+    rounded,
+)
 from pyrf_structure.forest.features import refuses_gaps, resolve_missing
 from pyrf_structure.forest.node_means import node_means
 from pyrf_structure.forest.precision import at_precision
@@ -26,7 +32,8 @@ class TreeWriter:
     codes of the levels that go left, or a bound and whether that value itself goes left.
     """
 
-    def __init__(self, restated: Forest, had_gaps: list[str] | None) -> None:
+    def __init__(self, restated: Forest, had_gaps: list[str] | None, flags: list[str]) -> None:
+        self._flags = flags
         self._forest = restated
         self.tests: dict[Hashable, int] = {}
         self.answers: dict[Hashable, int] = {}
@@ -52,6 +59,7 @@ class TreeWriter:
             "perMille": None if tree.node_counts is None else per_mille,
             "leaves": tree.n_leaves,
             "depth": tree.max_depth,
+            "addsTo": class_of_tree(self._forest, tree),
         }
 
     def _tests(self, tree: Tree, splits: Ints) -> list[int]:
@@ -68,6 +76,9 @@ class TreeWriter:
                 names = self._levels_of(variable)
                 codes = np.flatnonzero(left_levels(tree, splits[k], len(names)))
                 test = (variable, gap, tuple(codes.tolist()))
+            elif feature.name in self._flags and 0 <= thresholds[k] < 1:
+                self.levels[variable] = ["False", "True"]
+                test = (variable, gap, (0,))
             elif np.isinf(thresholds[k]):
                 test = (variable, gap_goes_left[k], None, bool(thresholds[k] > 0))
             else:
@@ -86,10 +97,20 @@ class TreeWriter:
         output = self._forest.output
         outputs = output.of_leaf_values(mean_values)
         if output.tree_scale != "class proportions":
-            return [figure(float(f"{value:.4g}"), 4) for value in outputs.sum(axis=1).tolist()]
+            digits = digits_to_part(values := outputs.sum(axis=1), least=4)
+            return [rounded(value, digits) for value in values.tolist()]
         below = output.predictions(output.decisions(outputs))
         own = output.leaf_predictions(tree)[nodes]
         return list(map(str, np.where(tree.is_leaf[nodes], own, below)))
+
+
+def class_of_tree(forest: Forest, tree: Tree) -> str | None:
+    """Where each tree adds to the score of one class."""
+    (filled,) = np.nonzero(tree.value.any(axis=0))
+    if not forest.is_boosted or tree.value.shape[1] < 2 or len(filled) != 1 or not forest.classes:
+        return None
+    label = forest.classes[filled[0]]
+    return label if isinstance(label, str) else f"class {label}"
 
 
 def _read_as_gap(feature: Feature) -> float:
@@ -107,6 +128,8 @@ def _level_by_level(tree: Tree, most_nodes: int) -> Ints:
 
 
 def _shortened(feature: Feature, threshold: float) -> float:
+    if abs(threshold) < NEXT_TO_ZERO:
+        return 0.0
     if feature.is_date:
         return np.round(threshold * 86_400) / 86_400
     return np.round(threshold, 1) if abs(threshold) >= 1e5 else float(f"{threshold:.{_DIGITS}g}")

@@ -167,6 +167,8 @@ def _words(forest: Forest, index: int, condition: Condition, values: Floats) -> 
             return text
     elif condition["at_most"] == np.inf and np.isinf(condition["above"]):
         return f"{feature.name} is {'missing' if condition['above'] > 0 else 'not missing'}"
+    elif feature.name in forest.options.get("flags", ()):
+        text = f"{feature.name} is {condition['at_most'] >= 1}"
     else:
         low, high = (_bound(feature, condition[side], values) for side in ("above", "at_most"))  # type: ignore[literal-required]
         if condition["at_most"] == np.inf:
@@ -179,7 +181,8 @@ def _words(forest: Forest, index: int, condition: Condition, values: Floats) -> 
 
 def _bound(feature: Feature, bound: float, values: Floats) -> str:
     """Rounded for reading, unless that would move one of the given rows to the other side."""
-    short = describe_value(feature, bound)
+    are_whole_days = feature.is_date and len(values) and not (np.nan_to_num(values) % 1).any()
+    short = describe_value(feature, np.floor(bound) if are_whole_days else bound)
     if feature.is_date or np.array_equal(values <= float(short), values <= bound):
         return short
     return repr(bound)

@@ -32,7 +32,9 @@ class Scorer:
     counts: Floats
 
     def measure(self, outputs: Floats, decisions: Decisions) -> dict[str, Floats]:
-        with np.errstate(invalid="ignore", divide="ignore"):  # a resample may lack a class
+        with np.errstate(
+            invalid="ignore", divide="ignore", over="ignore"
+        ):  # a resample may lack a class
             measures = {"fidelity": self._explained(outputs, self.reference)}
             if self.output.scale == "values":
                 return measures | self._of_values(outputs)

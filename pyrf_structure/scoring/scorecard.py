@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.frozen import WithTables
-from pyrf_structure.forest.describing import figure
+from pyrf_structure.forest.describing import digits_to_part, figure
 from pyrf_structure.forest.output import ClassLabel
 from pyrf_structure.insight.showing import as_html, as_text
 
@@ -137,13 +137,15 @@ def score_table(card: Scorecard) -> pd.DataFrame:
 
 
 def _cell(row: pd.Series, measure: str) -> str:
-    value, low, high = (_written(row[measure + part], measure) for part in ("", "_low", "_high"))
+    numbers = [row[measure + part] for part in ("", "_low", "_high")]
+    digits = max(digits_to_part(numbers, 3) - 1, 3) if measure == "mean" else 3
+    value, low, high = (_written(number, measure, digits) for number in numbers)
     return value if low == high or row.name == "constant" else f"{value} [{low}, {high}]"
 
 
-def _written(value: float, measure: str) -> str:
+def _written(value: float, measure: str, digits: int = 3) -> str:
     if np.isnan(value):
         return "\u2013"
     if measure in ("mean", "rmse", "brier") or abs(value) >= 10:
-        return figure(value)
+        return figure(round(value, 9) if measure == "brier" else value, digits)
     return f"{round(value, 3) + 0:.3f}"

@@ -32,7 +32,7 @@ def test_the_first_screen_says_what_matters_which_way_and_how_surely(open_report
     assert set(statuses) == {"confirmed"}
     told = dict(zip(names, directions, strict=True))
     assert "Effect on the chance of 'ill'" in page.inner_text("#ranking thead")
-    assert (told[AGE], told[INCOME]) == ("↗ more raises it", "↘ more lowers it")
+    assert (told[AGE], told[INCOME]) == ("↗ higher above 60.5", "↘ more lowers it")
     assert told["smoker"] == "highest for yes, lowest for no"
     own, blind = analysis.rule_scores.scores.set_index("model")["accuracy"][["forest", "constant"]]
     assert f"{own:.0%} of rows right, against {blind:.0%}" in page.inner_text("#skill")
@@ -46,7 +46,7 @@ def test_the_page_counts_stand_ins_as_the_printed_consensus_does(tmp_path):
     variables.loc[variables["group"].notna(), "confirmed"] = False  # only together, then
     learned = replace(analysis.consensus, variables=variables)
     prs.write_report(replace(analysis, consensus=learned), tmp_path / "report.html")
-    (count,) = re.findall(r"rely on (.*) variables", " ".join(str(learned).split()))[:1]
+    (count,) = re.findall(r"rely on (.*?) variables", " ".join(str(learned).split()))[:1]
     assert f"confirmed to use {count} variables" in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -135,6 +135,46 @@ def test_classes_that_the_summary_tree_never_predicts_are_named(open_report):
 
 
 @browser_test
+def test_a_target_far_from_zero_dates_and_flags_read_rightly(open_report):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=300), "a": rng.normal(size=300)})
+    X["promo"] = rng.random(300) < 0.5
+    y = 2_000 + (X["day"] > "2020-06-01") + 0.6 * X["promo"] + 0.4 * (X["a"] > 0)
+    forest = prs.fit_forest(X, y, engine="sklearn", n_trees=20, max_features=3)
+    analysis = prs.analyze(forest, X, y, backend="python")
+    page = open_report(analysis)
+    rules, said, *_ = zip(*cells_of(page, "#summary-tree"), strict=True)
+    assert list(map(number, said)) == pytest.approx(
+        list(analysis.evaluation.rules["prediction"]), abs=0.01
+    )
+    assert rules[0] == "day ≤ 2020-06-01 and promo is False and a ≤ 0"
+    assert "promo is True" in page.inner_text("#tree-panel")
+    assert "higher after 2020-06-01" in page.inner_text("#ranking")
+    assert "row number" not in page.inner_text("#learned")
+
+
+@browser_test
+def test_an_effect_on_a_few_of_many_classes_is_told(open_report):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(240, 3)), columns=list("abc"))
+    y = pd.qcut(2 * X["a"] - X["b"], 14, labels=False)
+    forest = prs.fit_forest(X, y, engine="sklearn", task="classification", n_trees=30)
+    analysis = prs.analyze(forest, X, y, backend="python")
+    assert analysis.consensus.variables["shape"][1] == "none alone"
+    page = open_report(analysis)
+    told = {name: direction for name, direction, *_ in cells_of(page, "#ranking")}
+    assert re.fullmatch(r"more raises class [012], lowers class 1[123]", told["b"])
+    assert "Noise draws such curves too" in page.text_content("[data-panel='2']")
+
+
+@browser_test
+def test_inflated_chances_are_not_called_useless(open_report):
+    analysis = cases.pipeline()
+    inflated = replace(analysis, consensus=replace(analysis.consensus, explained=-0.3))
+    assert "may still rank the rows well" in open_report(inflated).inner_text("#skill")
+
+
+@browser_test
 def test_names_are_plain_text(open_report):
     analysis = cases.hostile_names()
     page = open_report(analysis)
@@ -154,6 +194,7 @@ def test_names_are_plain_text(open_report):
         ([0.1, 0.3], "number", ["0.10", "0.15", "0.20", "0.25", "0.30"]),
         ([0, 0.011], "share", ["0%", "0.5%", "1%"]),
         ([1, 2_000], "log", ["1", "10", "100", "1,000"]),
+        ([0.9e-6, 2.6e-6], "number", ["1e-06", "1.5e-06", "2e-06", "2.5e-06"]),
         ([0, 2.5e9], "number", ["0", "1e+09", "2e+09"]),
     ],
 )

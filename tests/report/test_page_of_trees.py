@@ -188,3 +188,21 @@ def test_choices_outlast_each_other_and_the_browsers_history(open_report, tmp_pa
     for move in (page.go_back, page.reload, page.go_back):
         move()
         assert seen() == chosen
+
+
+def test_a_click_straight_after_typing_is_not_lost(open_report):
+    page = open_report(cases.pipeline())
+    page.locator("#other").press_sequentially("3")
+    page.locator("#tree-panel button.branch").first.click()
+    assert page.locator("#tree-panel .path li").count() == 2
+    assert page.inner_text("#other-panel h4").startswith("Tree 3:")
+
+
+def test_a_boosted_tree_names_the_class_that_it_scores(open_report):
+    from lightgbm import LGBMClassifier
+
+    model = LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1).fit(*prs.datasets.load_iris())
+    page = open_report(prs.analyze(model, backend="python"))
+    for number in range(3, 6):
+        type_tree(page, number)
+        assert page.inner_text("#tree-panel h4").endswith(f"scores {model.classes_[number % 3]}")

@@ -9,12 +9,13 @@ import pandas as pd
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.forest.describing import figure
 from pyrf_structure.insight import Consensus
+from pyrf_structure.insight.directions import direction
 from pyrf_structure.insight.effect_sentences import EffectTeller
 from pyrf_structure.insight.sentences import LEAST_SKILL, tell
 from pyrf_structure.insight.showing import listed
 from pyrf_structure.report.rendering import percent
 
-_MOST_ROWS, _MOST_LEADS, _MOST_SENTENCES = 6, 3, 4
+_MOST_ROWS, _MOST_LEADS, _MOST_SENTENCES, _MOST_PAIRS = 6, 3, 4, 2
 _OUT_OF_BAG = "(each judged only by trees that had not seen it)"
 
 
@@ -39,13 +40,14 @@ def answer(analysis: Analysis, learned: Consensus) -> dict[str, Any]:
         shown = ranking[ranking["confirmed"]][:_MOST_ROWS]
     else:
         shown = ranking[ranking["importance"] > 0][:_MOST_LEADS]
-    rows = _rows(learned, shown)
+    rows, pairs = _rows(learned, shown), learned.interactions
     items = [text for text in tell(learned) if text.startswith("- ")]
     return {
         "headline": _headline(learned, rows, n_confirmed),
         "skill": _skill(analysis, learned),
         "rows": rows,
         "sentences": items[:_MOST_SENTENCES],
+        "pairs": list(pairs[pairs["confirmed"].fillna(False)].itertuples())[:_MOST_PAIRS],
         "is_tested": is_tested,
         "is_size_in_doubt": (shown["confirmed"] & (shown["low"] <= 0)).any(),
         "has_groups": any(len(row.members) > 1 for row in rows),
@@ -77,7 +79,7 @@ def _rows(learned: Consensus, shown: pd.DataFrame) -> list[Row]:
     return [
         Row(
             members=one.members,
-            direction=teller.direction(one.members[0]),
+            direction=direction(learned, teller, one.members[0]),
             amount=amount,
             bar=max(scale * amount, 0),
             interval=(max(scale * one.low, 0), scale * one.high) if one.high > 0 else None,
@@ -109,6 +111,11 @@ def _skill(analysis: Analysis, learned: Consensus) -> str:
     unseen = "that it had not seen" if learned.confirmed_on == "held-out" else _OUT_OF_BAG
     opening = f"On {learned.n_rows:,} rows {unseen}"
     blind = "always guessing the average" if learned.classes is None else "a blind guess"
+    if learned.explained < LEAST_SKILL and learned.classes and learned.variables["confirmed"].any():
+        return (
+            f"{opening}, the chances that it gives are no more accurate than a blind guess. It may "
+            "still rank the rows well, as after weighting a rare class."
+        )
     if learned.explained < LEAST_SKILL:
         return f"{opening}, it predicts no better than {blind}."
     target = learned.target_name or "the outcome"
@@ -125,10 +132,8 @@ def _on_errors(analysis: Analysis) -> str:
     scores = analysis.rule_scores.scores.set_index("model").loc[["forest", "constant"]]
     if "rmse" in scores:
         own, blind = (figure(float(f"{one:.3g}")) for one in scores["rmse"])
-        return f" Its typical error is {own}, against {blind}."
+        return f" Its typical error is {own}, against {blind} with one answer for all."
     if "accuracy" in scores:
         own, blind = map(percent, scores["accuracy"])
-        return (
-            f" It gets {own} of rows right, against {blind} by always naming the likeliest class."
-        )
+        return f" It gets {own} of rows right, against {blind} with one answer for all."
     return ""

@@ -1,13 +1,16 @@
 """Each variable's effect, the cuts, and the interactions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrf_structure.forest.describing import figure
+from pyrf_structure._support.arrays import Floats
+from pyrf_structure.forest.describing import digits_to_part, rounded
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.effect_sentences import EffectTeller
 from pyrf_structure.insight.showing import about
@@ -58,8 +61,10 @@ def effects(learned: Consensus) -> dict[str, Any]:
     }
 
 
-def _output(learned: Consensus, value: float) -> str:
-    return figure(float(f"{value:.4g}"), 4) if learned.classes is None else percent(value)
+def _writer(learned: Consensus, outputs: Floats) -> Callable[[float], str]:
+    if learned.classes is not None:
+        return percent
+    return partial(rounded, digits=digits_to_part([*outputs.flat, *learned.effects["output"]], 4))
 
 
 def _panel(
@@ -107,13 +112,13 @@ def _chart(learned: Consensus, name: str, curves: list[pd.DataFrame], subjects: 
 def _levels(learned: Consensus, curves: list[pd.DataFrame]) -> list[dict[str, Any]]:
     """Highest first, each with its place on one scale."""
     outputs = np.column_stack([curve["output"] for curve in curves])
-    places = Axis.around("", outputs).place(outputs)
+    places, write = Axis.around("", outputs).place(outputs), _writer(learned, outputs)
     values, shares = curves[0]["value"].tolist(), curves[0]["share_of_rows"].tolist()
     return [
         {
             "name": value_label(values[level]),
             "share": shares[level],
-            "outputs": [_output(learned, value) for value in outputs[level]],
+            "outputs": [write(value) for value in outputs[level]],
             "place": places[level, 0],
         }
         for level in np.argsort(-outputs[:, 0], kind="stable")
@@ -137,18 +142,18 @@ def _surface(learned: Consensus, teller: EffectTeller, cells: pd.DataFrame) -> d
     )
     outputs = np.full((len(lines[1]), len(columns[1])), np.nan)
     outputs[lines[0], columns[0]] = cells["output"]
-    shades = Axis.around("", outputs).place(outputs)
+    shades, write = Axis.around("", outputs).place(outputs), _writer(learned, outputs)
     return {
         "down": cells[down].iloc[0],
         "across": cells[across].iloc[0],
         "subject": teller.subject(cells["class"].iloc[0]),
-        "ends": [_output(learned, end) for end in cells["output"].agg(["min", "max"])],
+        "ends": [write(end) for end in cells["output"].agg(["min", "max"])],
         "columns": list(map(value_label, columns[1].tolist())),
         "lines": [
             (
                 value_label(value),
                 [
-                    None if np.isnan(output) else (_output(learned, output), shade)
+                    None if np.isnan(output) else (write(output), shade)
                     for output, shade in zip(outputs[line], shades[line], strict=True)
                 ],
             )

@@ -4,6 +4,7 @@ from typing import Any
 
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.analysis.results import Evaluation
+from pyrf_structure.forest.describing import digits_to_part, rounded
 from pyrf_structure.forest.outline import never_predicted
 from pyrf_structure.plot.style import INK, PALETTE
 from pyrf_structure.report.charts import Axis, Chart
@@ -13,7 +14,7 @@ MOST_LISTED = 24
 
 _METHODS = {
     "forest": "The whole forest",
-    "center_trees": "Centre trees",
+    "center_trees": "Centre trees of as many clusters",
     "random_trees": "Random trees (mean of 50 draws)",
     "selected_trees": "Trees selected to follow it",
     "refitted_trees": "Trees with refitted leaves",
@@ -41,6 +42,9 @@ def representatives(
     leaves["parts"] = [around_names(rule, variables) for rule in leaves["rule"]]
     if analysis.forest.classes is not None:
         leaves["prediction"] = leaves["prediction"].map(str)
+    else:
+        digits = digits_to_part(leaves["prediction"], least=4)
+        leaves["prediction"] = [rounded(value, digits) for value in leaves["prediction"]]
     return {
         "rows": [
             row | {"name": _METHODS[row["method"]], "trees": listed.get(row["method"], [])}

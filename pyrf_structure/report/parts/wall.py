@@ -13,6 +13,7 @@ from pyrf_structure.forest.node_means import node_means
 from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.plot.geometry import icicle_starts, tips_at
 from pyrf_structure.plot.leaf_colors import LeafColors
+from pyrf_structure.report.tree_data import class_of_tree
 
 _DEPTH = 5
 _CLASS_COLORS = [to_hex(colormaps["Set3"](k)) for k in range(12)]  # paler than the splits'
@@ -37,7 +38,14 @@ def wall(forest: Forest, numbers: list[int]) -> dict[str, Any]:
         splits = np.flatnonzero(~tree.is_leaf & (tree.depth < depth))
         blocks = zip(spans[splits].tolist(), tree.depth[splits], tree.feature[splits], strict=True)
         strip = zip(spans[tips[place]].tolist(), paint(values[place]), strict=True)
-        trees.append({"number": numbers[place], "splits": list(blocks), "strip": list(strip)})
+        trees.append(
+            {
+                "number": numbers[place],
+                "adds_to": class_of_tree(shown, tree),
+                "splits": list(blocks),
+                "strip": list(strip),
+            }
+        )
     has_counts = all(tree.node_counts is not None for tree in shown.trees)
     return {"trees": trees, "depth": depth, "colors": key, "has_counts": has_counts}
 

@@ -1,7 +1,8 @@
 // What the reader's choices, the browser's history and the printer do to the state.
 "use strict";
 
-document.addEventListener("change", ({ target }) => {
+// Not on "change": that comes as the pointer goes down elsewhere, and would move its target away.
+document.addEventListener("input", ({ target }) => {
   const key = target.dataset.state;
   if (key === "tree" || key === "other") {
     const typed = target.value.replace(/[\s,]/g, "").replace(/^0+(?=\d)/, "");

@@ -39,11 +39,12 @@ function treePanel(number, node, cut) {
   const tree = data.trees[number];
   if (!tree) return [remark(`Tree ${number} was left out to keep this file small. `, call("plot.tree"), " draws it.")];
   const cluster = cut === "1" || placeOf(number) < 0 ? "" : `, cluster ${data.cuts[cut].labels[placeOf(number)]}`;
-  const size = `${format(tree.leaves)} ${tree.leaves > 1 ? "leaves" : "leaf"}, at most ${tree.depth} splits deep`;
+  const size = `${format(tree.leaves)} ${tree.leaves > 1 ? "leaves" : "leaf"}, depth ${tree.depth}`;
+  const purpose = tree.addsTo ? ["; it scores ", html("bdi", {}, tree.addsTo)] : [];
   let below = branches(tree, node, LEVELS_SHOWN);
   if (tree.tests[node] === LEAF) below = html("p", {}, ...outcomeOf(tree, node));
   else if (tree.tests[node] < 0) below = remark("Deeper levels were left out to keep this file small. ", call("tree_rules"), " lists every leaf.");
-  return [html("h4", {}, `Tree ${number}${cluster}: ${size}`), pathBar(tree, node), below];
+  return [html("h4", {}, `Tree ${number}${cluster}: ${size}`, ...purpose), pathBar(tree, node), below];
 }
 
 for (const side of ["tree", "other"]) {
