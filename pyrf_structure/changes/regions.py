@@ -16,9 +16,9 @@ from pyrf_structure.changes.sides import ByTree
 from pyrf_structure.forest.conditions import Condition, are_met
 
 # These were set on pairs of samples of one distribution, over many kinds of forest.
-_LEAST_Z = 2.3
+_LEAST_Z_OF_VALUES, _LEAST_Z_OF_CLASSES = 2.6, 2.3
 _WEIGHT_OF_ROUGHNESS = 2.5
-_ALLOWANCE_FOR_VALUES = 2  # classes need none: a pure leaf is large, and yet has no noise
+_ALLOWANCE_FOR_VALUES = 1.5  # classes need none: a pure leaf is large, and yet has no noise
 
 _MOST_REGIONS = 5
 _FEWEST_MEASURED = 8
@@ -57,13 +57,14 @@ def find_regions(
         seen.add(rule)
         output = int(np.abs(left[searched].mean(axis=0)).argmax())
         change, beyond_earlier = differences[measured, output].mean(), left[measured, output].mean()
-        error = np.nan
+        error = least_z = np.nan
         if by_tree is not None:
             spread = differences[measured, output].var(ddof=1)
             of_samples = sum(_chance(trees, is_inside, output, spread / 2) for trees in by_tree)
+            least_z = _LEAST_Z_OF_VALUES if by_tree[0].are_values else _LEAST_Z_OF_CLASSES
             error = np.sqrt(spread / measured.sum() + of_samples)
         direction = np.sign(left[searched, output].mean())
-        is_listed = bool(min(direction * change, direction * beyond_earlier) > _LEAST_Z * error)
+        is_listed = bool(min(direction * change, direction * beyond_earlier) > least_z * error)
         words = search.space.in_words(rule) or "all rows"
         yield Region(words, conditions, output, change, error, is_listed)
         left[is_inside] -= left[searched].mean(axis=0)

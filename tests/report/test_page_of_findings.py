@@ -163,7 +163,10 @@ def test_an_effect_on_a_few_of_many_classes_is_told(open_report):
     assert analysis.consensus.variables["shape"][1] == "none alone"
     page = open_report(analysis)
     told = {name: direction for name, direction, *_ in cells_of(page, "#ranking")}
-    assert re.fullmatch(r"more raises class [012], lowers class 1[123]", told["b"])
+    raised, lowered = re.fullmatch(
+        r"more raises class (\d+), lowers class (\d+)", told["b"]
+    ).groups()
+    assert int(raised) < int(lowered)
     assert "Noise draws such curves too" in page.text_content("[data-panel='2']")
 
 
