@@ -17,8 +17,9 @@ class Answers(WithTables):
     p_value: float | None
     gap: float
     seed_gap: float | None
+    means: pd.DataFrame
     regions: pd.DataFrame
-    untested_regions: pd.DataFrame
+    other_regions: pd.DataFrame
     loss: Mapping[str, Any] | None
     variables: pd.DataFrame
     cuts: pd.DataFrame

@@ -89,28 +89,44 @@ def compare_forests(first: Any, second: Any, X: Any, y: Any = None, seed: int = 
         search = make_search(features, table, encoded[rows], searching, differences[rows])
         found += find_regions(search, encoded[rows], differences[rows], measuring, by_tree)
     losses, notes = (None, []) if y is None else _losses(sides, y)
-    if untested is None:
-        found = [region for region in found if region.is_listed]
     regions = _tabulate(found, sides, encoded, rows[measuring], losses)
-    listed = regions if untested is None else regions[:0]
+    is_listed = np.array([found[place].is_listed for place in regions.index], dtype=bool)
+    listed, others = regions[is_listed], regions[~is_listed]
+    # What one of many classes loses, the others gain.
+    halving = 1 if differences.shape[1] == 1 else np.sqrt(0.5)
     return Change(
         p_value=None if seeds is None else seeds.p_value,
-        gap=float(np.sqrt((differences**2).sum(axis=1).mean())),
-        seed_gap=None if seeds is None else seeds.seed_gap,
+        gap=float(halving * np.sqrt((differences**2).sum(axis=1).mean())),
+        seed_gap=None if seeds is None else float(halving * seeds.seed_gap),
+        means=_means(sides),
         regions=listed.reset_index(drop=True),
-        untested_regions=regions.drop(listed.index).reset_index(drop=True),
+        other_regions=others.reset_index(drop=True),
         loss=None if losses is None else losses.compare(np.ones(len(table), dtype=bool)),
         variables=variables,
         cuts=cuts,
         map=None if seeds is None else seeds.map,
         n_rows=len(table),
-        target_name=forests[0].target_name or forests[1].target_name,
+        target_name=forests[0].target_name or forests[1].target_name or _name_of(y),
         classes=forests[0].classes,
         untested_because=untested,
         notes=tuple(notes),
         _features=tuple(features),
-        _trees=tuple(rule_as_tree(found[place].conditions, np.ones(1)) for place in listed.index),
+        _trees=tuple(
+            rule_as_tree(found[place].conditions, np.ones(1))
+            for place in (*listed.index, *others.index)
+        ),
     )
+
+
+def _name_of(y: Any) -> str | None:
+    return y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+
+
+def _means(sides: tuple[Side, Side]) -> pd.DataFrame:
+    means = pd.DataFrame({side.which: side.outputs.mean(axis=0) for side in sides})
+    if (classes := sides[0].forest.classes) is not None:
+        means.insert(0, "class", pd.Series([classes[k] for k in sides[0].shown], dtype=object))
+    return means
 
 
 def _losses(sides: tuple[Side, Side], y: Any) -> tuple[Losses, list[str]]:

@@ -2,7 +2,7 @@
 
 Where each tree had its own resample of the rows, the spread of the trees' means in a region is a
 bootstrap of one tree. A forest's mean moves less, so this leans high. Without resampling, a tree's
-mean averages as many noisy values as it has leaves there, which gives a cruder and higher bound.
+mean averages as many noisy values as it has leaves there, which gives a cruder bound.
 """
 
 from collections.abc import Iterator

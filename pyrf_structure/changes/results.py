@@ -31,13 +31,16 @@ class Change(Answers):
         small after any retraining on other rows, even of the same kind.
     gap, seed_gap : float
         The root mean squared difference in output, and what a new seed alone would give.
+        Squares are summed over many classes and halved, so that 1 is the most.
+    means : pandas.DataFrame
+        The ``first`` and ``second`` mean output over all rows, by ``class``.
     regions : pandas.DataFrame
         Where the difference is more than fresh training rows would give; the largest first, by
         ``coverage`` times the square of ``change``. Each has its ``rule``, and on the half of the
         rows that did not find it the ``first`` and ``second`` mean outputs, their ``change`` and
         its ``standard_error``. Given targets, the entries of ``loss`` follow. Regions may overlap.
-    untested_regions : pandas.DataFrame
-        Where nothing can be tested, those with the largest differences; otherwise empty.
+    other_regions : pandas.DataFrame
+        Likewise, those that were found and are not listed: they may be chance, or are untested.
     loss : mapping or None
         Given targets, the mean squared errors or Brier scores ``loss_first`` and ``loss_second``;
         their ``loss_change`` with a 95% interval from ``loss_low`` to ``loss_high``; and which is
@@ -89,7 +92,7 @@ class Change(Answers):
         X : DataFrame or array
             Rows, with the columns that the region's rule names.
         k : int, default 0
-            The region's row in ``regions``.
+            The region's row in ``regions``; the numbers go on into ``other_regions``.
 
         Returns
         -------
@@ -107,7 +110,7 @@ class Change(Answers):
         True
         """
         if check_count("k", k, minimum=0) >= len(self._trees):
-            raise InputError(f"There is no region {k}, since {len(self._trees)} are listed.")
+            raise InputError(f"There is no region {k}, since {len(self._trees)} were found.")
         table, tree = table_of(X), self._trees[k]
         used = np.unique(tree.feature[~tree.is_leaf]).tolist()
         places = find_columns([self._features[index].name for index in used], list(table.columns))

@@ -16,8 +16,10 @@ _LEAST_SHOWN = 0.01  # of a change in a variable's share
 
 def tell(change: Answers) -> dict[str, list[str]]:
     """Paragraphs by topic. One that begins with "- " is an item of a list."""
+    if change.gap == 0:
+        return {"answer": [f"The two forests give the same answer for all {change.n_rows:,} rows."]}
     sections = {
-        "answer": [_answer(change), *change.notes],
+        "answer": [f"{_answer(change)} {_on_means(change)}", *change.notes],
         "seed": [_on_seed(change)],
         "regions": _on_regions(change),
         "loss": [_on_loss(change)],
@@ -28,15 +30,14 @@ def tell(change: Answers) -> dict[str, list[str]]:
 
 def _answer(change: Answers) -> str:
     n_regions = len(change.regions)
-    if change.gap == 0:
-        return f"The two forests give the same answer for all {change.n_rows:,} rows."
     if change.untested_because:
-        answer = f"The models differ, but perhaps only by chance: {change.untested_because}."
+        answer = f"The models differ. No test applies, since {change.untested_because}."
     elif n_regions:
-        places = "one region" if n_regions == 1 else f"{n_regions} regions"
-        answer = f"The model changed in {places}, by more than new training rows would explain."
+        places = "in one region" if n_regions == 1 else f"in {n_regions} regions"
+        places = "throughout" if change.regions["coverage"].max() == 1 else places
+        answer = f"The model changed {places}, by more than fresh training rows would explain."
     elif change.beyond_seed:
-        answer = "The forests differ, but nowhere clearly more than new training rows explain."
+        answer = "The forests differ, but nowhere clearly more than fresh training rows explain."
     else:
         answer = "No change was found: the forests differ by no more than a new seed would give."
     better = None if change.loss is None else change.loss["better"]
@@ -44,17 +45,23 @@ def _answer(change: Answers) -> str:
     return answer + ending.get(better, f" The {better} predicts better overall.")
 
 
+def _on_means(change: Answers) -> str:
+    means = change.means
+    moved_most = means.loc[(means["second"] - means["first"]).abs().idxmax()]
+    subject, first, second = _subject_and_ends(change, moved_most)
+    return f"On average, {subject} is {first} by the first and {second} by the second."
+
+
 def _on_seed(change: Answers) -> str:
-    question = "More than a new seed?"
-    gap = (
-        f"On {change.n_rows:,} rows, predictions typically differ by {_amount(change, change.gap)}"
-    )
+    question = "Is it more than another random seed would give?"
+    amount = _amount(change, change.gap)
+    gap = f"On {change.n_rows:,} rows, predictions differ by {amount} (root mean square)"
     if change.p_value is None or change.seed_gap is None:
-        return f"{question} That takes independent trees. {gap}."
+        return f"{question} That cannot be tested. {gap}."
     p_value = "p < 0.001" if change.p_value <= 1 / (N_SHUFFLES + 1) else f"p = {change.p_value:.2g}"
     figures = f"({p_value}). {gap}, where a seed alone gives {_amount(change, change.seed_gap)}."
     if change.beyond_seed:
-        return f"{question} Yes {figures} Training on other rows nearly always does that."
+        return f"{question} Yes {figures} Any retraining on other rows tends to give a yes."
     return f"{question} No {figures}"
 
 
@@ -63,30 +70,35 @@ def _amount(change: Answers, amount: float) -> str:
 
 
 def _on_regions(change: Answers) -> list[str]:
-    question = "Where, by more than new training rows?"
+    opening, regions = "Where is it more than fresh training rows would give?", change.regions
     if change.untested_because:
-        regions = change.untested_regions[:3]
-        opening = f"{question} That takes independent trees too."
-        opening += " They differ most in these regions, which may be chance:" * bool(len(regions))
-    elif len(regions := change.regions):
-        places = "this region" if len(regions) == 1 else "these regions, which may overlap"
-        opening = f"{question} In {places}:"
+        regions = change.other_regions[:3]
+        opening += " That cannot be tested."
+        lead = "They differ most in these regions, which may be chance"
+    elif len(regions):
+        lead = "In this region" if len(regions) == 1 else "In these regions, which may overlap"
     else:
-        opening = f"{question} None was found. A small change, or one in few rows, may be missed."
+        regions = change.other_regions[: int(bool(change.beyond_seed))]
+        opening += " Nowhere clearly, though a real change can be missed."
+        lead = "The largest difference, which may be chance"
+    if len(regions):
+        opening += f" {lead} (with means from the half of the rows kept for checking):"
     return [opening, *(_on_region(change, region) for region in regions.to_dict("records"))]
 
 
-def _on_region(change: Answers, region: Mapping[str, Any]) -> str:
+def _subject_and_ends(change: Answers, means: Mapping[str, Any]) -> list[str]:
     if change.classes is None:
-        subject, ends = (
+        return [
             f"predicted {change.target_name or 'value'}",
-            _apart(region["first"], region["second"]),
-        )
-    else:
-        subject, ends = (
-            f"the chance of {region['class']!r}",
-            [f"{region[end]:.0%}" for end in ("first", "second")],
-        )
+            *_apart(means["first"], means["second"]),
+        ]
+    decimals = int(abs(means["second"] - means["first"]) < 0.05)
+    ends = (f"{means[end]:.{decimals}%}" for end in ("first", "second"))
+    return [f"the chance of {means['class']!r}", *ends]
+
+
+def _on_region(change: Answers, region: Mapping[str, Any]) -> str:
+    subject, *ends = _subject_and_ends(change, region)
     place = (
         "Over all rows"
         if region["coverage"] == 1
@@ -119,7 +131,7 @@ def _on_loss(change: Answers) -> str:
         f"Which is better? {answer}. The {measure} (lower is better) is {first} for the first and "
         f"{second} for the second"
     )
-    if not loss["loss_first"]:
+    if not loss["loss_change"] < 10 * loss["loss_first"]:  # a percentage would say nothing
         return f"{text}."
     mean, low, high = (
         f"{loss[f'loss_{part}'] / loss['loss_first']:+.1%}" for part in ("change", "low", "high")
@@ -145,7 +157,12 @@ def _on_insides(change: Answers) -> list[str]:
         first, second = figure(cut.first, 6), figure(cut.second, 6)
         items.append(f"- The main cut on {cut.variable} moved from {first} to {second}.")
     if not items:
-        return [] if change.untested_because else ["Inside, no variable or cut moved notably."]
+        return (
+            [] if change.untested_because else ["What moved inside? No variable or cut, notably."]
+        )
     if change.untested_because:
-        return ["Inside, untested:", *items]
-    return ["Inside, by more than a new seed, though new training rows move these too:", *items]
+        return ["What moved inside? These, untested:", *items]
+    return [
+        "What moved inside? These, by more than a seed would; fresh rows can move them too:",
+        *items,
+    ]

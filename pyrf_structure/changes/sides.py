@@ -95,8 +95,8 @@ def read_sides(first: Forest, second: Forest, X: Any, y: Any) -> tuple[Side, Sid
     order = match_labels(first.classes or (), second.classes or ())
     if sorted(order) != list(range(len(second.classes or ()))):
         raise InputError(
-            f"The first forest has the classes {quoted(first.classes or ())} and the second "
-            f"{quoted(second.classes or ())}; if those are codes, give read_forest classes=."
+            f"The classes differ: {_lone_classes(first, second)}; "
+            "if they are codes, give read_forest classes=."
         )
     own = np.arange(max(len(order), 1))
     shown = slice(1, None) if len(order) == 2 else slice(None)
@@ -104,6 +104,15 @@ def read_sides(first: Forest, second: Forest, X: Any, y: Any) -> tuple[Side, Sid
         _read_side("first", first, X, y, own[shown]),
         _read_side("second", second, X, y, (order if len(order) else own)[shown]),
     )
+
+
+def _lone_classes(first: Forest, second: Forest) -> str:
+    parts = []
+    for which, own, other in (("first", first, second), ("second", second, first)):
+        places = match_labels(own.classes or (), other.classes or ())
+        if lone := [label for label, at in zip(own.classes or (), places, strict=True) if at < 0]:
+            parts.append(f"only the {which} forest has {quoted(lone)}")
+    return ", and ".join(parts)
 
 
 def _read_side(which: str, forest: Forest, X: Any, y: Any, shown: Ints) -> Side:

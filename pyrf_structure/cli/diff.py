@@ -22,9 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="for diff.html and diff.json")
     add(
         "--fail-on",
+        action="append",
+        default=[],
         choices=["change", "seed", "worse"],
         help=f"exit with {CHANGED} if a region changed by more than new training rows would give, "
-        "if the models differ by more than a seed, or if the new one predicts worse",
+        "if the models differ by more than a seed, or if the new one predicts worse; "
+        "repeat it for several",
     )
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     inputs.add_model_arguments(parser.add_argument_group("reading both models"))
@@ -39,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     from pyrf_structure.changes import compare_forests
     from pyrf_structure.report.change import DIFF, write_change
 
-    if args.fail_on == "worse" and args.target is None:
+    if "worse" in args.fail_on and args.target is None:
         raise InputError("--fail-on worse needs the rows' targets; give --target COLUMN.")
     results = [(args.out / name).resolve() for name in DIFF.outputs]
     for given in (args.old, args.new, args.table):
@@ -51,9 +54,13 @@ def run(args: argparse.Namespace) -> int:
     X, y = inputs.read_rows(args.table, args.target, args, models=[old, new])
     change = compare_forests(old, new, X, y, args.seed)
     with staged_folder(args.out, DIFF) as folder:
-        write_change(change, folder)
+        write_change(
+            change,
+            folder,
+            {"first": args.old.name, "second": args.new.name, "rows": args.table.name},
+        )
     print(f"\n{change}\n\nOpen {args.out / 'diff.html'}; diff.json is beside it.")
-    return CHANGED if args.fail_on and _fails(change, args.fail_on) else 0
+    return CHANGED if any(_fails(change, gate) for gate in args.fail_on) else 0
 
 
 def _fails(change: "Change", gate: str) -> bool:

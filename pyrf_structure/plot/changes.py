@@ -39,7 +39,7 @@ def change(change: Change, *, ax: Axes | None = None) -> Figure:
     >>> figure = prs.plot.change(prs.compare_forests(first, second, X))
     """
     style.require_result(change, Change, "compare_forests")
-    regions = change.untested_regions[:3] if change.untested_because else change.regions
+    regions = change.other_regions[:3] if change.untested_because else change.regions
     parts = [*[_regions] * bool(len(regions)), _variables, *[_map] * (change.map is not None)]
     figure, axes = style.panels(ax, len(parts), 1, 6.5, 0.3 + 2.7 * len(parts))
     for draw, panel in zip(parts, axes, strict=True):
@@ -53,7 +53,7 @@ def change(change: Change, *, ax: Axes | None = None) -> Figure:
 
 
 def _regions(ax: Axes, change: Change) -> None:
-    table = change.untested_regions[:3] if change.untested_because else change.regions
+    table = change.other_regions[:3] if change.untested_because else change.regions
     texts = [rule_label(rule, 40) for rule in table["rule"]]
     if change.classes is None:
         title = f"Mean predicted {style.shorten(change.target_name or 'value', 30)}"
@@ -82,8 +82,8 @@ def _variables(ax: Axes, change: Change) -> None:
         ],
     )
     style.format_outputs(ax.xaxis, are_probabilities=True)
-    key = "" if change.untested_because else " (* by more than a new seed)"
-    ax.set(xlabel="Share of what the trees' splits gain", title=f"Variables that moved most{key}")
+    key = "" if change.untested_because else "\n* moved by more than a new seed"
+    ax.set(xlabel=f"Share of what the trees' splits gain{key}", title="Variables that moved most")
 
 
 def _pairs(ax: Axes, table: pd.DataFrame, labels: list[str]) -> None:
@@ -99,6 +99,5 @@ def _map(ax: Axes, change: Change) -> None:
     for which, trees in pd.DataFrame(change.map).groupby("forest"):
         color, marker = _FORESTS[which]
         ax.scatter(trees["mds_1"], trees["mds_2"], color=color, marker=marker, s=10, alpha=0.7)
-    ax.set(title="Trees, near where they predict alike", xlabel="MDS 1", ylabel="MDS 2")
-    style.format_values(ax.xaxis)
-    style.format_values(ax.yaxis)
+    ax.set(title="A map of the trees", xlabel="Close together, they predict alike")
+    ax.set(xticks=[], yticks=[])

@@ -1,6 +1,7 @@
 """All that the ``diff`` command leaves in its folder."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,23 @@ from pyrf_structure.report.rendering import write_page
 DIFF = Layout(".diff-files.json", ("diff.html", "diff.json"), lambda folder: ())
 
 _SCALARS = ("p_value", "beyond_seed", "gap", "seed_gap", "n_rows", "target_name", "classes")
-_TABLES = ("regions", "untested_regions", "variables", "cuts")
+_TABLES = ("means", "regions", "other_regions", "variables", "cuts")
 
 
-def write_change(change: Change, folder: Path) -> None:
-    write_change_page(change, folder / "diff.html")
+def write_change(change: Change, folder: Path, inputs: Mapping[str, str]) -> None:
+    write_change_page(change, folder / "diff.html", inputs)
     text = json.dumps(_as_plain_data(change), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / "diff.json").write_text(f"{text}\n", encoding="utf-8")
 
 
-def write_change_page(change: Change, path: PathLike) -> None:
+def write_change_page(
+    change: Change, path: PathLike, inputs: Mapping[str, str] | None = None
+) -> None:
+    """``inputs`` names the files that were compared."""
     image = as_base64(plot.change(change))
-    write_page("change.html", path, change=change, sections=tell(change), image=image)
+    write_page(
+        "change.html", path, change=change, sections=tell(change), image=image, inputs=inputs or {}
+    )
 
 
 def _as_plain_data(change: Change) -> dict[str, Any]:

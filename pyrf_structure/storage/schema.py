@@ -63,7 +63,7 @@ RECORDS = {
     "Change": Record(
         Change,
         (
-            *("p_value", "gap", "seed_gap", "regions", "untested_regions", "loss"),
+            *("p_value", "gap", "seed_gap", "means", "regions", "other_regions", "loss"),
             *("variables", "cuts", "map", "n_rows", "target_name", "classes"),
             *("untested_because", "notes", "features", "trees"),
         ),

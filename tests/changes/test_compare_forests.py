@@ -167,7 +167,7 @@ def test_a_boosted_model_says_what_cannot_be_tested(forests):
     change = prs.compare_forests(forests[0], boosted, X, Y)
     assert (change.p_value, change.beyond_seed, len(change.regions)) == (None, None, 0)
     assert "boosted" in change.untested_because
-    assert change.untested_regions["change"][0] > 2
+    assert change.other_regions["change"][0] > 2
     assert change.loss["better"] == "second"
 
 
@@ -184,7 +184,10 @@ def test_bad_input_names_the_difference(forests):
     )
     for arguments, message in (
         ((forests[0], by_sign, X), "regression and the second classification"),
-        ((by_sign, by_name, X), "False.*True.*'high'.*'low'"),
+        (
+            (by_sign, by_name, X),
+            "only the first forest has 'False', 'True', and only.*'high', 'low'",
+        ),
         ((*forests, X.drop(columns="b")), "first forest.*'b'"),
         ((*forests, X[:5]), "5 rows"),
     ):
@@ -199,3 +202,34 @@ def test_a_change_is_saved_whole(change, tmp_path):
     np.testing.assert_array_equal(loaded.in_region(X[["d", "b", "a"]]), change.in_region(X))
     with pytest.raises(prs.InputError, match="no region 9"):
         loaded.in_region(X, 9)
+
+
+def test_the_overall_means_are_the_models_own(forests, change):
+    expected = [forest.predict(X).mean() for forest in forests]
+    assert change.means[["first", "second"]].to_numpy()[0] == pytest.approx(expected)
+    assert f"is {expected[0]:.3g} by the first" in " ".join(str(change).split())
+
+
+def test_the_gap_between_many_classes_is_at_most_everything():
+    rows, labels = X[["a"]], (3 * X["a"]).astype(int)
+    models = [
+        RandomForestClassifier(10, random_state=0).fit(rows, (labels + k) % 3) for k in (0, 1)
+    ]
+    assert 0.99 < prs.compare_forests(*models, rows).gap <= 1
+
+
+def test_without_a_region_the_nearest_miss_is_shown_as_such(forests):
+    change = prs.compare_forests(forests[0], fit(*draw(2), seed=1), X)
+    assert change.regions.empty
+    assert "The largest difference, which may be chance" in " ".join(str(change).split())
+    assert change.in_region(X, 0).mean() == change.other_regions["coverage"][0]
+
+
+@pytest.mark.parametrize(("rise", "is_listed"), [(0, False), (4, True)])
+def test_trees_that_are_near_copies_do_not_pass_for_certainty(rise, is_listed):
+    for seed in range(0, 8, 2):
+        models = [
+            RandomForestRegressor(10, bootstrap=False, random_state=0).fit(rows[NUMBERS], y)
+            for rows, y in (draw(seed), draw(seed + 1, rise=rise))
+        ]
+        assert (len(prs.compare_forests(*models, X).regions) > 0) == is_listed

@@ -63,3 +63,9 @@ def test_a_gate_that_cannot_be_judged_does_not_pass(files, tmp_path, capsys):
     assert diff(files, tmp_path, "old", "new", "--fail-on", "worse") == 1
     assert diff(files, tmp_path, "old", "rows", "--fail-on", "worse", "--target", "y") == 1
     assert "neither model has seen" in capsys.readouterr().err
+
+
+def test_every_gate_that_is_given_counts(files, tmp_path):
+    gates = ["--fail-on", "change", "--fail-on", "worse"]
+    assert diff(files, tmp_path, "old", "new", "--target", "y", *gates) == 3
+    assert "new.joblib" in (tmp_path / "diff.html").read_text()
