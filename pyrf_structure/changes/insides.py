@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.changes.answers import LEVEL
@@ -122,7 +121,7 @@ def _compare_cuts(
         if contrasts is not None:
             spread = float(np.linalg.norm([_spread_of_median(*one, rng) for one in found]))
         records.append([name, first, second, np.ptp(shares[:, 1]), spread, np.nan, pd.NA])
-        rank = rankdata(np.concatenate([thresholds for thresholds, _ in found]), nan_policy="omit")
+        rank = pd.Series(np.concatenate([thresholds for thresholds, _ in found])).rank().to_numpy()
         ranks.append(np.nan_to_num(rank - np.nanmean(rank)))
     table = pd.DataFrame(records, columns=_CUT_COLUMNS).astype(
         dict.fromkeys(_CUT_COLUMNS[1:-1], float)

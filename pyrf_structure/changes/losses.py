@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import t
+from scipy.special import stdtrit
 
 from pyrf_structure._support.arrays import Bools, Floats
 
@@ -24,7 +24,7 @@ class Losses:
         if len(rows) < _FEWEST_ROWS:
             return dict.fromkeys(LOSS_COLUMNS, np.nan) | {"better": None}
         gaps = self.second[rows] - self.first[rows]
-        reach = t.ppf(0.975, len(rows) - 1) * gaps.std(ddof=1) / np.sqrt(len(rows))
+        reach = stdtrit(len(rows) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(rows))
         low, high = gaps.mean() - reach, gaps.mean() + reach
         rounding = 1e-12 * self.first[rows].mean()
         better = "second" if high < -rounding else "first" if low > rounding else "unclear"

@@ -188,7 +188,9 @@ def _on_counters(
     names = []
     for variable in variables.table.index[variables.that_matter().fillna(False)]:
         values = np.sort(cases.restated[:, variable].round(3))
-        is_counter = (values % 1 == 0).all() and np.diff(values).min() >= 1
+        is_counter = (
+            np.isfinite(values).all() and not (values % 1).any() and np.diff(values).min() >= 1
+        )
         if is_counter and not features[variable].is_date and np.ptp(values) < 2 * len(values):
             names.append(variables.table["variable"][variable])
     if not names:

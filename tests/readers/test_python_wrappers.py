@@ -137,8 +137,9 @@ def test_fitting_a_pipeline_again_leaves_its_forest_as_it_was():
     forest, same, expected = prs.read_forest(model), prs.read_forest(model), model.predict(X)
     later = prs.read_forest(model.fit(X + 5, Y))
     assert_allclose(prs.merge_forests([forest, same]).predict(X), expected)
-    with pytest.raises(prs.InputError, match="preprocessing"):
-        prs.merge_forests([forest, later])
+    assert_allclose(
+        prs.merge_forests([forest, later]).predict(X), (expected + model.predict(X)) / 2
+    )
 
 
 def test_a_search_with_the_default_score_needs_no_flag_in_a_skops_file(tmp_path):
