@@ -130,15 +130,17 @@ def score_table(card: Scorecard) -> pd.DataFrame:
     names = [name for name in MEASURES if name in scores]
     titles = MEASURES | ({"mean": f"Mean P({card.classes[-1]})"} if card.classes else {})
     columns = {"[95% interval]": [titles[name] for name in names]}
+    interval = scores.loc["forest"].reindex(["mean_low", "mean_high"]).astype("float32")
+    digits = digits_to_part(interval, least=4) - 1
     headings = {"model": card.name, "constant": "constant", "cart": "CART", "forest": "forest"}
     for key, heading in headings.items():
-        columns[heading] = [_cell(scores.loc[key], name) for name in names]
+        columns[heading] = [_cell(scores.loc[key], name, digits) for name in names]
     return pd.DataFrame(columns)
 
 
-def _cell(row: pd.Series, measure: str) -> str:
+def _cell(row: pd.Series, measure: str, digits_of_mean: int) -> str:
     numbers = [row[measure + part] for part in ("", "_low", "_high")]
-    digits = max(digits_to_part(numbers, 3) - 1, 3) if measure == "mean" else 3
+    digits = digits_of_mean if measure == "mean" else 3
     value, low, high = (_written(number, measure, digits) for number in numbers)
     return value if low == high or row.name == "constant" else f"{value} [{low}, {high}]"
 

@@ -147,6 +147,8 @@ def test_a_target_far_from_zero_dates_and_flags_read_rightly(open_report):
     assert list(map(number, said)) == pytest.approx(
         list(analysis.evaluation.rules["prediction"]), abs=0.01
     )
+    means = next(row for row in cells_of(page, "#scores") if row[0] == "Mean prediction")
+    assert all(re.fullmatch(r"200[01]\.\d{1,3}", text.split()[0]) for text in means[1:])
     assert rules[0] == "day ≤ 2020-06-01 and promo is False and a ≤ 0"
     assert "promo is True" in page.inner_text("#tree-panel")
     assert "higher after 2020-06-01" in page.inner_text("#ranking")
