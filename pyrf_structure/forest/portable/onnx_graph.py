@@ -117,15 +117,14 @@ def _trees(graph: _Graph, plan: Plan, used: list[int]) -> dict[str, Any]:
     forest, place = plan.forest, {variable: k for k, variable in enumerate(used)}
     lists: dict[str, list[Any]] = defaultdict(list)
     splits, modes, members = list[float](), list[int](), list[float]()
+    table_rows, n_rows = list[int](), 0
     for number, tree in enumerate(forest.trees):
         lists["tree_roots"].append(len(splits))
-        n_leaves = len(lists["leaf_targetids"])
-        leaf_ids, split_ids = (
-            n_leaves + tree.is_leaf.cumsum(),
-            len(splits) + (~tree.is_leaf).cumsum(),
-        )
-        ids = np.where(tree.is_leaf, leaf_ids - 1, split_ids - 1)
-        lists["leaf_targetids"] += [number] * tree.n_leaves
+        leaf_ids = len(table_rows) + tree.is_leaf.cumsum()
+        split_ids = len(splits) + (~tree.is_leaf).cumsum()
+        ids = np.where(tree.is_leaf, leaf_ids, split_ids) - 1
+        table_rows += range(n_rows, n_rows + tree.n_leaves)
+        n_rows += tree.n_leaves
         for node in np.flatnonzero(~tree.is_leaf).tolist() or [0]:
             if tree.n_nodes == 1:  # ONNX has no tree without a split
                 condition, children = Condition(used[0], False, 0.0), [0, 0]
@@ -140,9 +139,15 @@ def _trees(graph: _Graph, plan: Plan, used: list[int]) -> dict[str, Any]:
             modes.append(_AT_MOST if condition.codes is None else _MEMBER)
             lists["nodes_featureids"].append(place[condition.variable])
             lists["nodes_missing_value_tracks_true"].append(int(condition.passes_gap))
-            for side, child in zip(("true", "false"), children, strict=True):
-                lists[f"nodes_{side}nodeids"].append(int(ids[child]))
-                lists[f"nodes_{side}leafs"].append(int(tree.is_leaf[child]))
+            child_ids, are_leaves = ids[children], tree.is_leaf[children]
+            if node == 0 and child_ids[0] == child_ids[1]:
+                # Older onnxruntimes misread such a root, so its leaf gets a second number.
+                table_rows.append(table_rows[child_ids[0]])
+                child_ids[are_leaves.argmax()] = len(table_rows) - 1
+            for side, child, is_leaf in zip(("true", "false"), child_ids, are_leaves, strict=True):
+                lists[f"nodes_{side}nodeids"].append(int(child))
+                lists[f"nodes_{side}leafs"].append(int(is_leaf))
+        lists["leaf_targetids"] += [number] * (len(table_rows) - len(lists["leaf_targetids"]))
     return {
         **lists,
         **({"membership_values": graph.tensor(members, float)} if members else {}),
@@ -150,7 +155,7 @@ def _trees(graph: _Graph, plan: Plan, used: list[int]) -> dict[str, Any]:
         "n_targets": len(forest),
         "nodes_splits": graph.tensor(splits, float),
         "nodes_modes": graph.tensor(modes, np.uint8),
-        "leaf_weights": graph.tensor(np.arange(len(lists["leaf_targetids"])), float),
+        "leaf_weights": graph.tensor(table_rows, float),
     }
 
 
