@@ -11,7 +11,7 @@ from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.compiled import numba_is_available
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.clustering import linkage as linking, mds
-from pyrf_structure.comparisons import Dissimilarities, compare, labels
+from pyrf_structure.comparisons import compare, labels
 from pyrf_structure.comparisons.kendall_colijn import backend_without_r, in_numpy
 from pyrf_structure.comparisons.kendall_colijn.in_r import structure_table
 from pyrf_structure.errors import check_choice, check_count, check_seed
@@ -80,25 +80,12 @@ def cross_check(
     steps = [_check_labels(sample), *_check_kendall_colijn(forest, rng)]
     steps.append(_check_predictions(forest, trees, _rows_to_check(forest, X, rng)))
     if len(sample) < 2:
-        steps += [_skipped(step, "needs two trees") for step in ("hclust_cutree", "cmdscale")]
+        steps += [skipped(step, "needs two trees") for step in ("hclust_cutree", "cmdscale")]
     else:
         distances = compare(sample, backend=backend_without_r(sample)).condensed()
         steps.append(_check_clusters(distances, min(n_clusters, len(sample)), linkage, rng))
         steps.append(_check_map(distances))
     return pd.DataFrame(steps)
-
-
-def check_sample(forest: Forest, dissimilarities: Dissimilarities, seed: int) -> Step:
-    """Hold finished Kendall-Colijn values to the other language, for a few seconds' worth."""
-    trees = _affordable(forest, np.random.default_rng(seed))
-    if len(trees) < 2:
-        return _skipped("kendall_colijn", "the trees are too large for treespace")
-    other = "python" if dissimilarities.backend == "r" else "r"
-    again = compare(forest.subset(trees), "kendall_colijn", backend=other)
-    computed = squareform(dissimilarities.matrix("kendall_colijn", trees))
-    return _compared(
-        "kendall_colijn", f"{len(computed):,} pairs", computed, again.condensed("kendall_colijn")
-    )
 
 
 def _affordable(forest: Forest, rng: np.random.Generator) -> Ints:
@@ -113,43 +100,43 @@ def _affordable(forest: Forest, rng: np.random.Generator) -> Ints:
     return np.array(sorted(chosen), dtype=np.intp)
 
 
-def _compared(step: str, checked: str, in_python: Any, in_r: Any) -> Step:
+def compared(step: str, checked: str, in_python: Any, in_r: Any) -> Step:
     is_aligned = np.shape(in_python) == np.shape(in_r)
     difference = float(np.abs(in_python - in_r).max(initial=0)) if is_aligned else np.inf
     return Step(step, checked, difference, "ok" if difference <= TOLERANCE else "mismatch")
 
 
-def _skipped(step: str, reason: str) -> Step:
+def skipped(step: str, reason: str) -> Step:
     return Step(step, reason, np.nan, "skipped")
 
 
 def _check_labels(forest: Forest) -> Step:
     in_python = np.vstack([labels.node_labels(tree) for tree in forest.trees])
     in_r = np.vstack([treespace.labels(structure_table(tree)) for tree in forest.trees])
-    return _compared("labels", f"{len(forest)} trees", in_python, in_r)
+    return compared("labels", f"{len(forest)} trees", in_python, in_r)
 
 
 def _check_kendall_colijn(forest: Forest, rng: np.random.Generator) -> Iterator[Step]:
     trees = _affordable(forest, rng)
     if not len(trees):
         for step in ("mrci_depths", "kendall_colijn"):
-            yield _skipped(step, "the trees are too large for treespace")
+            yield skipped(step, "the trees are too large for treespace")
         return
     sample = forest.subset(trees)
     prepared = treespace.prepare([structure_table(tree) for tree in sample.trees])
     in_r = [np.append(*treespace.mrci_depths(one)) for one in prepared]
     in_python = [np.append(*_mrci_depths(tree)) for tree in sample.trees]
-    yield _compared("mrci_depths", f"{len(trees)} trees", np.hstack(in_python), np.hstack(in_r))
+    yield compared("mrci_depths", f"{len(trees)} trees", np.hstack(in_python), np.hstack(in_r))
     distances, _ = treespace.distances(prepared)
     if not len(distances):
-        yield _skipped("kendall_colijn", "needs two trees")
+        yield skipped("kendall_colijn", "needs two trees")
         return
     backends = ["python", "numba"] if numba_is_available() else ["python"]
     ours = [
         compare(sample, "kendall_colijn", backend=b).condensed("kendall_colijn") for b in backends
     ]
     checked = f"{len(distances):,} pairs, {' and '.join(backends)}"
-    yield _compared("kendall_colijn", checked, np.hstack(ours), np.tile(distances, len(ours)))
+    yield compared("kendall_colijn", checked, np.hstack(ours), np.tile(distances, len(ours)))
 
 
 def _mrci_depths(tree: Tree) -> tuple[Ints, Ints]:
@@ -180,11 +167,11 @@ def _check_predictions(forest: Forest, trees: Ints, rows: Floats) -> Step:
     if forest._r_model is None:
         leaves = np.array(list(find_leaves(chosen, rows)))
         in_r = np.array([_walk_in_r(tree, rows) for tree in chosen])
-        return _compared("predictions", f"{checked}, walked in R", leaves, in_r)
+        return compared("predictions", f"{checked}, walked in R", leaves, in_r)
     in_r = random_forest.predict_trees(forest._r_model(), forest.features, rows)[trees]
     reached = zip(chosen, find_leaves(chosen, rows), strict=True)
     in_python = np.array([forest.output.leaf_decisions(tree)[leaves] for tree, leaves in reached])
-    return _compared("predictions", f"{checked}, by randomForest", in_python, in_r)
+    return compared("predictions", f"{checked}, by randomForest", in_python, in_r)
 
 
 def _walk_in_r(tree: Tree, rows: Floats) -> Ints:
@@ -196,7 +183,7 @@ def _check_clusters(distances: Floats, k: int, linkage: str, rng: np.random.Gene
     def agreement(values: Floats) -> Step:
         in_python = linking.cut(linking.link(values, linkage), k)
         in_r = session.call("cut_clusters", values, k, linkage) - 1
-        return _compared("hclust_cutree", f"{len(in_r)} trees, K = {k}", in_python, in_r)
+        return compared("hclust_cutree", f"{len(in_r)} trees, K = {k}", in_python, in_r)
 
     step = agreement(distances)
     # If a nudge too small to reorder unequal distances brings agreement, a tie was the cause.
@@ -210,7 +197,7 @@ def _check_map(distances: Floats) -> Step:
         mds.classical_mds(squareform(distances)),
         session.call("map_distances", distances),
     )
-    step = _compared("cmdscale", f"{len(points)} trees", pdist(points), in_r["distances"])
+    step = compared("cmdscale", f"{len(points)} trees", pdist(points), in_r["distances"])
     first, second, third = np.append(in_r["eigenvalues"], -np.inf)[:3]
     # With equal or vanishing eigenvalues the second axis is anyone's choice.
     is_tie = step.status != "ok" and min(second - third, abs(second)) <= TOLERANCE * first

@@ -35,22 +35,38 @@ table_to_newick <- function(table) {
   paste0(text[1], ";")
 }
 
-# For the labels that occur once, the depth of the most recent common ancestor of every two.
-# It does not depend on the other tree of a pair, so findMRCIs runs once a tree.
-mrci_depths <- function(table) {
+# The nodes whose label occurs once, named by their labels.
+once_only <- function(table) {
   triples <- label_triples(table)
   labels <- paste(triples[, 1], triples[, 2], triples[, 3], sep = "_")
   once <- which(!labels %in% labels[duplicated(labels)])
-  if (nrow(table) == 1) {
-    depths <- matrix(0L) # neither read.tree nor findMRCIs takes a tree without an edge
+  stats::setNames(once, labels[once])
+}
+
+# The edges on the way from the root to the named nodes.
+edges_above <- function(edges, names) {
+  is_kept <- logical(nrow(edges))
+  while (any(is_new <- !is_kept & edges[, 2] %in% names)) {
+    is_kept <- is_kept | is_new
+    names <- edges[is_new, 1]
+  }
+  edges[is_kept, , drop = FALSE]
+}
+
+# For those nodes, the depth of the most recent common ancestor of every two.
+# It does not depend on the other tree of a pair, so findMRCIs runs once a tree.
+mrci_depths <- function(table, once = once_only(table)) {
+  if (all(once == 1)) {
+    # Neither read.tree nor findMRCIs takes a tree without an edge.
+    depths <- matrix(0L, length(once), length(once))
   } else {
     phylo <- ape::read.tree(text = table_to_newick(table))
     edges <- matrix(c(phylo$tip.label, phylo$node.label)[phylo$edge], ncol = 2)
     names <- paste0("n", once)
-    depths <- treespace::findMRCIs(edges)$mrciDepths[names, names, drop = FALSE]
+    depths <- treespace::findMRCIs(edges_above(edges, names))$mrciDepths[names, names, drop = FALSE]
     storage.mode(depths) <- "integer"
   }
-  structure(depths, dimnames = list(labels[once], labels[once]), nodes = once)
+  structure(depths, dimnames = list(names(once), names(once)), nodes = unname(once))
 }
 
 # The distance between two results of mrci_depths, and the number of labels that it rests on.
@@ -70,7 +86,11 @@ distances_to_later_trees <- function(depths, tree) {
 
 # All pairs of a list of tables, as a "dist" object.
 kendall_colijn <- function(tables) {
-  depths <- lapply(tables, mrci_depths)
+  # A label that no two trees share counts in no pair, and findMRCIs is slow on many nodes.
+  once <- lapply(tables, once_only)
+  labels <- unlist(lapply(once, names))
+  shared <- lapply(once, function(nodes) nodes[names(nodes) %in% labels[duplicated(labels)]])
+  depths <- Map(mrci_depths, tables, shared)
   rows <- lapply(seq_along(depths), function(tree) distances_to_later_trees(depths, tree)[1, ])
   values <- as.numeric(unlist(rows))
   structure(values, Size = length(tables), Diag = FALSE, Upper = FALSE, class = "dist")

@@ -33,6 +33,13 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     from numba import njit
 
     try:
-        return njit(cache=True, nogil=True)(function)
+        return njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:  # neither the installation nor the home folder can be written to
-        return njit(nogil=True)(function)
+        return njit(nogil=True, error_model="numpy")(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of kernels that is called too often to pay for a call."""
+    from numba import njit
+
+    return njit(inline="always")(function)

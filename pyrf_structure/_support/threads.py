@@ -1,16 +1,22 @@
 """Thread pools for work that releases the GIL."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import copy_context
+from functools import partial
 from numbers import Integral
-from typing import TypeVar
+from threading import Event
+from typing import Any, TypeVar
 
 from pyrf_structure._support.memory import MB, find_shortage
-from pyrf_structure._support.progress import progress
+from pyrf_structure._support.progress import progress, stop_signals
 from pyrf_structure.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Submit = Callable[[Callable[[], Any]], Future[Any]]
 
 _STACK = 9 * MB
 
@@ -27,12 +33,36 @@ def count_workers(n_jobs: int | None) -> int:
 def map_threads(
     function: Callable[[T], R], items: Sequence[T], n_threads: int, description: str
 ) -> list[R]:
+    with closing(each_in_threads(function, items, n_threads)) as results:
+        return list(progress(results, description, len(items)))
+
+
+def each_in_threads(
+    function: Callable[[T], R], items: Sequence[T], n_threads: int
+) -> Generator[R, None, None]:
     if n_threads == 1 or len(items) == 1:
-        return [function(item) for item in progress(items, description)]
+        yield from map(function, items)
+        return
+    with thread_pool(n_threads) as submit:
+        futures = deque(submit(partial(function, item)) for item in items)
+        while futures:
+            yield futures.popleft().result()
+
+
+@contextmanager
+def thread_pool(n_threads: int) -> Iterator[Submit]:
+    """Work that is unfinished when the block ends, as after Ctrl-C, is stopped."""
     if shortage := find_shortage(0, mapped=n_threads * _STACK):
         raise InputError(f"Starting {n_threads} threads {shortage}; lower n_jobs (--jobs).")
-    pool = ThreadPoolExecutor(n_threads)
+    pool, stop = ThreadPoolExecutor(n_threads), Event()
+
+    def submit(work: Callable[[], R]) -> Future[R]:
+        context = copy_context()
+        context.run(stop_signals.set, (*stop_signals.get(), stop))
+        return pool.submit(context.run, work)
+
     try:
-        return list(progress(pool.map(function, items), description, len(items)))
+        yield submit
     finally:
-        pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the queue
+        stop.set()
+        pool.shutdown(cancel_futures=True)

@@ -1,45 +1,47 @@
 """``analyze``."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from pyrf_structure._support.arrays import Floats, read_only
+from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.cautions import cautions_in, collecting, warn
-from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure._support.steps import Step, running_steps
 from pyrf_structure._support.threads import count_workers
 from pyrf_structure.analysis import findings
 from pyrf_structure.analysis.evaluation import evaluate_trees
+from pyrf_structure.analysis.grouping import (
+    extend_to_all,
+    group,
+    judge_predictions,
+    trees_to_compare,
+)
 from pyrf_structure.analysis.model_check import check_model, describe_checks, describe_no_check
 from pyrf_structure.analysis.provenance import versions
+from pyrf_structure.analysis.r_check import RCheck
 from pyrf_structure.analysis.results import Analysis
-from pyrf_structure.analysis.small_models import probe, score_rules
-from pyrf_structure.clustering import Clustering, Verdict, assess_clusters, cluster, cluster_drivers
-from pyrf_structure.clustering.agreement import silhouettes
+from pyrf_structure.analysis.small_models import probe, scored_rules
 from pyrf_structure.clustering.cluster import check_options
 from pyrf_structure.clustering.profiles import build_profiles
-from pyrf_structure.clustering.stability import stabilities
-from pyrf_structure.clustering.verdict import MOST_JUDGED_TREES
 from pyrf_structure.comparisons import THESIS_COMPARISONS, Dissimilarities, find_duplicates
 from pyrf_structure.comparisons.by_matching import read_tolerance
 from pyrf_structure.comparisons.combining import Weights
-from pyrf_structure.comparisons.compare import Comparisons, run_job
+from pyrf_structure.comparisons.compare import Comparisons, check_request, run_job
 from pyrf_structure.comparisons.job import Job
-from pyrf_structure.cross_checking import Step, check_sample
-from pyrf_structure.errors import InputError, check_seed
+from pyrf_structure.comparisons.kendall_colijn import backend_without_r
+from pyrf_structure.errors import InputError, check_choice, check_seed
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.cases import Cases, read_cases
+from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.consensus import find_consensus
-from pyrf_structure.r import session, treespace
+from pyrf_structure.insight.evidence import without_training_rows
 from pyrf_structure.readers import read_forest
 from pyrf_structure.representatives.probes import FEWEST_TO_SPLIT
-from pyrf_structure.rules.distilling import MAX_CONDITIONS, N_RULES, find_rules
 
-_MOST_ROWS_FOR_A_VERDICT = 2_000
+OPTIONAL_STEPS = ("consensus", "rules", "representatives", "predictions")
 
 
 def analyze(
@@ -59,6 +61,8 @@ def analyze(
     seed: int = 0,
     n_jobs: int | None = None,
     split_tolerance: float | Mapping[str, float] | None = None,
+    skip: str | Iterable[str] = (),
+    max_compared: int | None = None,
 ) -> Analysis:
     """Find what a forest learned, which rules stand for it, and how its trees differ and group.
 
@@ -89,9 +93,16 @@ def analyze(
     seed : int, default 0
         For every sample and random choice.
     n_jobs : int, optional
-        Threads, as in scikit-learn.
+        Threads, as in scikit-learn. With more than one, the steps run side by side.
     split_tolerance : float or mapping, optional
         As in ``compare``, for ``split_points``.
+    skip : str or list of str, optional
+        Steps to leave out: ``"consensus"``, ``"rules"``, ``"representatives"``, and
+        ``"predictions"``, the verdict on groups by what the trees predict.
+    max_compared : int, optional
+        Compare and cluster a random sample of this many trees, and give each of the others to the
+        nearest cluster. By default all are compared, or 3,000 where all pairs would not fit in
+        memory. The other steps use every tree.
 
     Returns
     -------
@@ -108,43 +119,77 @@ def analyze(
     """
     forest, seed, n_threads = read_forest(model), check_seed(seed), count_workers(n_jobs)
     check_options(len(forest), n_clusters, linkage, on)
+    compared, skipped = trees_to_compare(len(forest), max_compared, seed), _read_skip(skip)
+    check_options(len(compared), n_clusters, linkage, on)
+    comparisons = list(comparisons) if isinstance(comparisons, Iterator) else comparisons
+    weight_of = check_request(comparisons, backend, normalize, weights)
     tolerances = read_tolerance(forest, split_tolerance)
     if X is None and X_test is not None:
         raise InputError("X_test was given without X; trees are chosen on the training rows.")
+    is_sampled = len(compared) < len(forest)
+    sample = forest.subset(compared) if is_sampled else forest
+    in_r = RCheck(sample, backend, seed) if "kendall_colijn" in weight_of else None
     with collecting() as about_rows:
         given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test, "_test")
-        model_checks = check_model(forest, X, y, seed)
-    for caution in about_rows:
-        warn(caution.message)
-    job = Job(forest, given.rows if given else None, n_threads, tolerances)
-    distances = run_job(job, comparisons, backend=backend, normalize=normalize, weights=weights)
-    del job  # its working arrays are as large as the forest
-    clustering = cluster(distances, n_clusters, linkage=linkage, on=on, seed=seed)
-    verdict = clustering.verdict or assess_clusters(distances, seed=seed)
-    with collecting() as about_test_rows:
-        learned = find_consensus(forest, given, test, seed)
-    for caution in about_test_rows:
-        warn(caution.message)
-    evaluation = scores = by_prediction = rule_model = rule_scores = None
-    if given and (not forest.is_boosted or _has_rules(forest, given)):
-        probing = probe(forest, given, X, seed)
-        rule_model = find_rules(probing.probes, X, N_RULES, MAX_CONDITIONS, seed)
-        rule_scores = score_rules(rule_model, probing, given, test, X_test if test else X, seed)
-    if given and not forest.is_boosted:
-        evaluation, scores = evaluate_trees(probing, clustering, given, test, seed)
-        by_prediction = _judge_predictions(forest, given, seed, n_threads)
-    profiles = build_profiles(forest, clustering, scores).join(
-        _silhouette_and_stability(distances, clustering, verdict, seed)
-    )
-    drivers, duplicates = cluster_drivers(distances, clustering, seed=seed), find_duplicates(forest)
-    check = _check_in_r(forest, distances, backend, seed)
+    skipped_anyway = _impossible_steps(forest, given)
+    wanted = set(OPTIONAL_STEPS) - skipped - skipped_anyway
+
+    def compare(trees: Forest, backend: str) -> Dissimilarities:
+        job = Job(trees, given.rows if given else None, n_threads, tolerances)
+        return run_job(job, comparisons, backend=backend, normalize=normalize, weights=weight_of)
+
+    def compare_more(trees: Ints) -> Dissimilarities:
+        return compare(forest.subset(trees), backend_without_r(forest))
+
+    with running_steps(n_threads) as steps:
+        learning: Step[Consensus | None]
+        if "consensus" in wanted:
+            learning = steps.start(
+                "consensus", find_consensus, forest, given, test, seed, None, n_threads
+            )
+        else:
+            learning = steps.start("overlap", _warn_of_overlap, forest, given, test)
+        with collecting() as about_model:
+            model_checks = steps.run("model check", check_model, forest, X, y, seed)
+        for caution in (about_rows := list(dict.fromkeys(about_rows + about_model))):
+            warn(caution.message)
+        distances = steps.run("comparing", compare, sample, backend)
+        distilling = judging = evaluating = None
+        if wanted & {"rules", "representatives"}:
+            probing = steps.run("probes", probe, forest, given, X, seed)
+        if "rules" in wanted:
+            distilling = steps.start("rules", scored_rules, probing, given, test, X, X_test, seed)
+        if "predictions" in wanted:
+            judging = steps.start("predictions", judge_predictions, forest, given, seed)
+        grouping = steps.run("clustering", group, distances, n_clusters, linkage, on, seed)
+        if is_sampled:
+            arguments = (grouping, compared, len(forest), distances, compare_more, seed)
+            grouping = steps.run("assigning", extend_to_all, *arguments)
+        clustering, verdict, drivers = grouping.clustering, grouping.verdict, grouping.drivers
+        if "representatives" in wanted:
+            evaluating = steps.start(
+                "representatives", evaluate_trees, probing, clustering, given, test, seed
+            )
+        steps.finish()
+        evaluation, scores = evaluating.result() if evaluating else (None, None)
+        profiles = steps.run("profiles", build_profiles, forest, clustering, scores).join(
+            grouping.quality
+        )
+        check = steps.run("waiting for R", in_r.result, distances) if in_r else None
+    learned, about_test_rows = learning.result(), learning.cautions
+    rule_model, rule_scores = distilling.result() if distilling else (None, None)
+    by_prediction, duplicates = judging.result() if judging else None, find_duplicates(forest)
     by = "structure" if distances.names == THESIS_COMPARISONS else ", ".join(distances.names)
     sentences = {
-        "learned": findings.on_learned(learned, about_test_rows),
+        "learned": learned and findings.on_learned(learned, about_test_rows),
         "rules": findings.on_rules(rule_scores, is_held_out=test is not None),
         "groups": findings.on_groups(by, verdict, by_prediction, len(forest)),
         "clusters": findings.on_clusters(clustering, verdict, drivers, profiles),
-        "representatives": findings.on_representatives(forest, evaluation, bool(about_test_rows)),
+        "sample": findings.on_sample(clustering),
+        "representatives": None
+        if "representatives" in skipped
+        else findings.on_representatives(forest, evaluation, bool(about_test_rows)),
+        "skipped": findings.on_skipped([step for step in OPTIONAL_STEPS if step in skipped]),
         "labels": findings.on_labels(distances),
         "duplicates": findings.on_duplicates(duplicates),
         "r": findings.on_r(distances, check, backend),
@@ -178,17 +223,39 @@ def analyze(
                 "linkage": clustering.linkage,
                 "on": clustering.on,
                 **_stated_tolerances(forest, tolerances),
+                **({"skip": sorted(skipped)} if skipped else {}),
+                **({"max_compared": len(compared)} if is_sampled else {}),
             },
             "forest": {"source": forest.source, **forest.options},
             "model_checks": [asdict(one) for one in model_checks],
+            "seconds": steps.seconds,
         },
     )
 
 
-def _has_rules(boosted: Forest, given: Cases) -> bool:
-    """Its trees can still be compared where it does not predict, or has too few rows."""
-    predicts = boosted.tree_ids is None and not boosted.aggregation.unread
-    return predicts and given.n_given >= FEWEST_TO_SPLIT
+def _read_skip(skip: str | Iterable[str] | None) -> set[str]:
+    names = list(skip) if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
+    for name in (names := [] if skip is None else names):
+        check_choice("A step to skip", name, OPTIONAL_STEPS)
+    return set(map(str, names))
+
+
+def _impossible_steps(forest: Forest, given: Cases | None) -> set[str]:
+    """A boosted model's trees can still be compared where it does not predict, or has few rows."""
+    if not given:
+        return {"rules", "representatives", "predictions"}
+    if not forest.is_boosted:
+        return set()
+    predicts = forest.tree_ids is None and not forest.aggregation.unread
+    has_rules = predicts and given.n_given >= FEWEST_TO_SPLIT
+    return {"representatives", "predictions", *([] if has_rules else ["rules"])}
+
+
+def _warn_of_overlap(forest: Forest, given: Cases | None, test: Cases | None) -> Consensus | None:
+    """In place of the consensus, which does so too: the other steps' scores rest on it."""
+    if test is not None and test.target is not None:
+        without_training_rows(forest, given, test)
+    return None
 
 
 def _stated_tolerances(forest: Forest, tolerances: Floats | None) -> dict[str, Any]:
@@ -196,40 +263,3 @@ def _stated_tolerances(forest: Forest, tolerances: Floats | None) -> dict[str, A
         return {}
     by_name = pd.Series(tolerances, index=forest.feature_names)
     return {"split_tolerance": by_name.dropna().to_dict()}
-
-
-def _judge_predictions(forest: Forest, given: Cases, seed: int, n_threads: int) -> Verdict:
-    """The verdict on a sample of the trees, restated in the whole forest's tree numbers."""
-    trees = sample_indices(len(forest), MOST_JUDGED_TREES, seed)
-    rows = given.rows[sample_indices(len(given.rows), _MOST_ROWS_FOR_A_VERDICT, seed)]
-    distances = run_job(Job(forest.subset(trees), rows, n_threads), "prediction")
-    verdict = assess_clusters(distances, seed=seed)
-    labels = np.full(len(forest), -1)
-    labels[trees] = verdict.labels
-    outliers = tuple(int(trees[position]) for position in verdict.outliers)
-    return replace(verdict, labels=read_only(labels), outliers=outliers)
-
-
-def _silhouette_and_stability(
-    distances: Dissimilarities, clustering: Clustering, verdict: Verdict, seed: int
-) -> pd.DataFrame:
-    """One row a cluster; absent for one that the sample misses."""
-    rng = np.random.default_rng(seed)
-    trees = sample_indices(distances.n_trees, MOST_JUDGED_TREES, rng)
-    labels, clusters = pd.factorize(clustering.labels[trees])
-    matrix = distances.matrix(trees=trees)
-    if verdict.scores.empty:
-        stability = np.full(len(clusters), np.nan)
-    elif clustering.verdict is not None:
-        stability = np.array(verdict.stability)[clusters]
-    else:
-        stability = stabilities(matrix, labels, clustering.linkage, rng, clustering.on)
-    silhouette = np.bincount(labels, silhouettes(matrix, labels)) / np.bincount(labels)
-    return pd.DataFrame({"silhouette": silhouette, "stability": stability}, index=clusters)
-
-
-def _check_in_r(forest: Forest, distances: Dissimilarities, asked: str, seed: int) -> Step | None:
-    is_wanted = "kendall_colijn" in distances.names and asked in ("auto", "r")
-    if is_wanted and session.is_available(*treespace.PACKAGES):
-        return check_sample(forest, distances, seed)
-    return None

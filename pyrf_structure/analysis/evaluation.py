@@ -16,12 +16,11 @@ from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.representatives.measures import random_outputs, size_curve
 from pyrf_structure.representatives.pool import make_pool
-from pyrf_structure.representatives.probes import make_probes
 from pyrf_structure.representatives.rules import build_rules
 from pyrf_structure.representatives.selection import select
 from pyrf_structure.representatives.summary import MAX_LEAVES, grow_summary
 
-_MOST_OUTPUTS = 20_000_000
+_MOST_OUTPUTS = 10_000_000
 _FEWEST_ROWS = 200
 
 
@@ -30,15 +29,12 @@ def evaluate_trees(
 ) -> tuple[Evaluation, tuple[Floats, Floats] | None]:
     """The evaluation and, given targets, the scores of trees and clusters."""
     forest, rng, k = probing.probes.forest, np.random.default_rng(seed), clustering.n_clusters
-    if test is None:
-        probes, checking = probing.probes, given.take(np.flatnonzero(probing.is_spare(given)))
-        checking = checking if len(checking) else probing.spare
-    else:
-        probes, checking = make_probes(forest, given, rng), test
+    checking = given.take(np.flatnonzero(probing.is_spare(given))) if test is None else test
+    checking = checking if len(checking) else probing.spare
     most_rows = max(_MOST_OUTPUTS // (len(forest) * forest.output.n_leaf_values), _FEWEST_ROWS)
     checking = checking.take(sample_indices(len(checking.rows), most_rows, rng))
     rows, target = checking.rows, checking.target
-    pool = make_pool(probes, least=k)
+    pool = make_pool(probing.probes, least=k)
     selected, refitted = select(pool, k, refit=False), select(pool, k, refit=True)
     summary = grow_summary(probing.probes, probing.spare, MAX_LEAVES)
     output, reference = forest.output, forest_decisions(forest, rows)

@@ -76,6 +76,20 @@ def on_clusters(
     return " ".join(sentences)
 
 
+def on_sample(clustering: Clustering) -> str | None:
+    if clustering.sample is None:
+        return None
+    return (
+        f"A random {len(clustering.sample):,} of the {len(clustering.labels):,} trees were "
+        "compared and clustered, and each of the others was given to the nearest cluster. Centre "
+        "trees and outliers are from that sample; a group too rare to be in it is not found."
+    )
+
+
+def on_skipped(steps: list[str]) -> str | None:
+    return f"Left out, as asked: {listed(steps)}." if steps else None
+
+
 def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overlap: bool) -> str:
     if forest.is_boosted:
         return (

@@ -86,7 +86,7 @@ class Analysis(WithTables):
     forest : Forest
         The trees that were analysed.
     dissimilarities : Dissimilarities
-        From ``compare``.
+        From ``compare``. Where a sample was compared, its tree k is ``clustering.sample[k]``.
     clustering : Clustering
         From ``cluster``.
     verdict, prediction_verdict : Verdict
@@ -99,18 +99,19 @@ class Analysis(WithTables):
     duplicates : list of list of int
         From ``find_duplicates``.
     evaluation : Evaluation or None
-        None without rows, and for a boosted model.
+        None without rows, for a boosted model, and if "representatives" was skipped.
     findings : mapping
-        Sentences by topic: ``learned``, ``rules``, ``groups``, ``clusters``, ``representatives``,
-        ``labels``, ``duplicates``, ``r``, ``model``. Topics with nothing to say are absent.
+        Sentences by topic: ``learned``, ``rules``, ``groups``, ``clusters``, ``sample``,
+        ``representatives``, ``skipped``, ``labels``, ``duplicates``, ``r``, ``model``. Topics with
+        nothing to say are absent.
     warnings : tuple of str
         Doubts about the rows, and those that arose when the forest was fitted or read.
     provenance : mapping
-        Versions, backend, seed, options, and the ``model_checks`` that were made.
+        Versions, backend, seed, options, the ``model_checks`` made, and each step's ``seconds``.
     consensus : Consensus or None
-        What the forest learned. None in a file of format 1.
+        What the forest learned. None if it was skipped, and in a file of format 1.
     rule_model : RuleModel or None
-        What ``distill`` gives for the same rows and seed. None without rows.
+        What ``distill`` gives for the same rows and seed. None without rows, or if skipped.
     rule_scores : Scorecard or None
         Its scores on the test rows, or else only its fidelity on a quarter of ``X``.
 

@@ -12,6 +12,7 @@ from pyrf_structure.forest.cases import Cases, encode_cases
 from pyrf_structure.insight.training_rows import outputs_when_unseen
 from pyrf_structure.representatives.probes import Probes, probes_and_spare_rows
 from pyrf_structure.rules import RuleModel
+from pyrf_structure.rules.distilling import MAX_CONDITIONS, N_RULES, find_rules
 from pyrf_structure.scoring import Scorecard
 from pyrf_structure.scoring.contenders import contender_of
 from pyrf_structure.scoring.evaluating import FEWEST_ROWS, score_model
@@ -41,7 +42,14 @@ def probe(forest: Forest, given: Cases, X: Any, seed: int) -> Probing:
     return Probing(*probes_and_spare_rows(forest, given, seed))
 
 
-def score_rules(
+def scored_rules(
+    probing: Probing, given: Cases, test: Cases | None, X: Any, X_test: Any, seed: int
+) -> tuple[RuleModel, Scorecard | None]:
+    model = find_rules(probing.probes, X, N_RULES, MAX_CONDITIONS, seed)
+    return model, _score(model, probing, given, test, X_test if test else X, seed)
+
+
+def _score(
     model: RuleModel, probing: Probing, given: Cases, test: Cases | None, table: Any, seed: int
 ) -> Scorecard | None:
     """On the test rows, or else on the spare ones. ``table`` is the one that they are from."""

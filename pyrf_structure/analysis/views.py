@@ -7,7 +7,7 @@ from scipy.spatial.distance import squareform
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.analysis.results import Analysis
-from pyrf_structure.clustering.cluster import find_center
+from pyrf_structure.clustering.cluster import compared_trees, find_center
 from pyrf_structure.clustering.groups import members_of
 from pyrf_structure.clustering.linkage import cut
 from pyrf_structure.clustering.mds import classical_mds, share_shown
@@ -31,9 +31,11 @@ class Map(NamedTuple):
 def cuts_on_offer(analysis: Analysis, most_clusters: int) -> dict[int | None, Cut]:
     """Any stable groups under None, and then the dendrogram cut at each K.
 
-    The K that was asked for is as it was computed.
+    The K that was asked for is as it was computed. Where a sample was compared, the other trees
+    were assigned for that K alone.
     """
     clustering, verdict = analysis.clustering, analysis.verdict
+    compared = compared_trees(clustering)
     # From one K to the next only one cluster changes, so the others' centres are kept.
     keys = [members.tobytes() for members in members_of(clustering.labels)]
     middles = dict(zip(keys, zip(clustering.centers, clustering.medoids, strict=True), strict=True))
@@ -41,14 +43,18 @@ def cuts_on_offer(analysis: Analysis, most_clusters: int) -> dict[int | None, Cu
     def middle(members: Ints) -> tuple[int, int]:
         key = members.tobytes()
         if key not in middles:
-            middles[key] = find_center(analysis.dissimilarities, members)[:2]
+            places = np.flatnonzero(np.isin(compared, members))
+            center, medoid, _ = find_center(analysis.dissimilarities, places)
+            middles[key] = compared[center], compared[medoid]
         return middles[key]
 
     labelings: dict[int | None, Ints] = {}
     if verdict.n_clusters > 1 and verdict.labels is not None:
         labelings[None] = np.asarray(verdict.labels)
-    for k in range(1, min(most_clusters, len(clustering.labels)) + 1):
-        labelings[k] = cut(clustering.merges, k)
+    labelings[1] = np.zeros_like(clustering.labels)
+    if clustering.sample is None:
+        for k in range(2, min(most_clusters, len(clustering.labels)) + 1):
+            labelings[k] = cut(clustering.merges, k)
     labelings[clustering.n_clusters] = clustering.labels
     return {
         key: Cut(labels, *np.transpose([middle(members) for members in members_of(labels)]))
@@ -57,7 +63,7 @@ def cuts_on_offer(analysis: Analysis, most_clusters: int) -> dict[int | None, Cu
 
 
 def map_of(analysis: Analysis, comparison: str, trees: Ints) -> Map:
-    matrix = analysis.dissimilarities.matrix(comparison, trees)
+    matrix = analysis.dissimilarities.matrix(comparison, _places(analysis, trees))
     distances = squareform(matrix, checks=False)
     if comparison == COMBINED:
         return Map(distances, analysis.clustering.coordinates[trees], analysis.clustering.map_share)
@@ -67,8 +73,8 @@ def map_of(analysis: Analysis, comparison: str, trees: Ints) -> Map:
 
 def merges_among(analysis: Analysis, trees: Ints) -> list[tuple[int, int, float]]:
     """The dendrogram of some trees, which are numbered by their place in ``trees``."""
-    n_trees = len(analysis.forest)
-    number_of = {int(tree): place for place, tree in enumerate(trees)}
+    n_trees = analysis.dissimilarities.n_trees
+    number_of = {int(tree): place for place, tree in enumerate(_places(analysis, trees))}
     kept: list[tuple[int, int, float]] = []
     for node, (first, second, height, _) in enumerate(analysis.clustering.merges, n_trees):
         sides = [number_of[side] for side in (int(first), int(second)) if side in number_of]
@@ -78,3 +84,8 @@ def merges_among(analysis: Analysis, trees: Ints) -> list[tuple[int, int, float]
         elif sides:
             number_of[node] = sides[0]
     return kept
+
+
+def _places(analysis: Analysis, trees: Ints) -> Ints:
+    """Among the trees that were compared."""
+    return np.searchsorted(compared_trees(analysis.clustering), trees)

@@ -39,6 +39,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--normalize", choices=["minmax", "row_zscore", "none"], default="minmax")
     add("--linkage", choices=["complete", "average", "ward"], default="complete")
     add("--on", choices=["distances", "rows"], default="distances")
+    add = parser.add_argument_group("saving time").add_argument
+    add(
+        "--skip",
+        type=inputs.names,
+        default=[],
+        metavar="A,B",
+        help="any of consensus, rules, representatives, predictions",
+    )
+    add(
+        "--max-compared",
+        type=int,
+        metavar="N",
+        help="cluster a sample of N trees, and assign the rest",
+    )
     add = parser.add_argument_group("figures").add_argument
     add("--formats", type=inputs.names, default=["png"], metavar="png,svg,pdf", help="default: png")
 
@@ -49,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
     require_room("matplotlib")
     from pyrf_structure._support.folders import check_folder, staged_folder
     from pyrf_structure.analysis import analyze
+    from pyrf_structure.analysis.analyze import OPTIONAL_STEPS
     from pyrf_structure.comparisons import COMPARISONS, THESIS_COMPARISONS
     from pyrf_structure.errors import InputError, check_choice
     from pyrf_structure.insight.showing import as_text
@@ -61,6 +76,8 @@ def run(args: argparse.Namespace) -> int:
         check_choice("A format", name, FORMATS)
     for name in args.comparisons or ():
         check_choice("A comparison", name, COMPARISONS)
+    for name in args.skip:
+        check_choice("A step to skip", name, OPTIONAL_STEPS)
     if args.backend == "r":
         session.require(*treespace.PACKAGES)
     results = [(args.out / name).resolve() for name in ANALYSIS.outputs]
@@ -85,6 +102,8 @@ def run(args: argparse.Namespace) -> int:
         seed=args.seed,
         n_jobs=args.jobs,
         split_tolerance=args.split_tolerance,
+        skip=args.skip,
+        max_compared=args.max_compared,
     )
     with staged_folder(args.out, ANALYSIS) as folder:
         write_results(analysis, folder, args.formats)

@@ -1,6 +1,6 @@
 """Grouping trees, and finding the one at the centre of each group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -39,6 +39,9 @@ class Clustering(ReadOnly):
         The share of the squared distances that the forest's map shows.
     verdict : Verdict or None
         The evidence for these clusters, and the outlying trees, when their number was ``"auto"``.
+    sample : numpy.ndarray or None
+        Where ``analyze`` compared only some of the trees, their numbers. The others have a label
+        but NaN for coordinates, and leaf k of ``merges`` is tree ``sample[k]``.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class Clustering(ReadOnly):
     cluster_coordinates: Floats
     map_share: float
     verdict: Verdict | None = None
+    sample: Ints | None = None
 
     def __repr__(self) -> str:
         return (
@@ -198,6 +202,27 @@ def find_center(dissimilarities: Dissimilarities, members: Ints) -> tuple[int, i
 
 def _first_least(values: Floats) -> int:
     return int(np.argmax(values <= values.min() + _TIE))
+
+
+def compared_trees(clustering: Clustering) -> Ints:
+    return np.arange(len(clustering.labels)) if clustering.sample is None else clustering.sample
+
+
+def compared_part(clustering: Clustering) -> Clustering:
+    """As if there were no other trees, and so numbered as its distances are."""
+    require_clustering(clustering)
+    if (sample := clustering.sample) is None:
+        return clustering
+    return replace(
+        clustering,
+        labels=clustering.labels[sample],
+        centers=np.searchsorted(sample, clustering.centers),
+        medoids=np.searchsorted(sample, clustering.medoids),
+        coordinates=clustering.coordinates[sample],
+        cluster_coordinates=clustering.cluster_coordinates[sample],
+        verdict=None,
+        sample=None,
+    )
 
 
 def require_clustering(clustering: object) -> None:

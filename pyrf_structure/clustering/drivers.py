@@ -6,7 +6,7 @@ import pandas as pd
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.clustering.agreement import adjusted_rand_index
-from pyrf_structure.clustering.cluster import Clustering, require_same_trees
+from pyrf_structure.clustering.cluster import Clustering, compared_part, require_same_trees
 from pyrf_structure.clustering.linkage import cut, link
 from pyrf_structure.comparisons.condensed import count_pairs, row_slices
 from pyrf_structure.comparisons.dissimilarities import (
@@ -53,6 +53,7 @@ def cluster_drivers(
     ['comparison', 'share', 'agreement_without']
     """
     require_dissimilarities(dissimilarities)
+    clustering = compared_part(clustering)
     require_same_trees(dissimilarities.n_trees, clustering)
     names, labels = dissimilarities.names, clustering.labels
     gaps = np.array(

@@ -52,7 +52,9 @@ def nearest_groups(to_known: Floats, among_known: Floats, known_labels: Ints) ->
     is_member = known_labels[:, None] == np.arange(known_labels.max() + 1)
     sizes = is_member.sum(axis=0)
     # Unbiased, or in many dimensions a small group's centroid would seem far from every tree.
-    variances = (is_member * (among_known @ is_member)).sum(axis=0) / (2 * sizes * (sizes - 1))
+    variances = (is_member * (among_known @ is_member)).sum(axis=0) / (
+        2 * sizes * (sizes - 1)
+    ).clip(min=1)
     return (to_known @ is_member / sizes - variances).argmin(axis=1)
 
 

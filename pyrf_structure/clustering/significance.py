@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure.clustering.cluster import Clustering, require_same_trees
+from pyrf_structure.clustering.cluster import Clustering, compared_part, require_same_trees
 from pyrf_structure.comparisons import nodes
 from pyrf_structure.comparisons.condensed import row_slices
 from pyrf_structure.comparisons.dissimilarities import Dissimilarities, require_dissimilarities
@@ -66,6 +66,8 @@ def t_tests(
     require_forest(forest)
     require_dissimilarities(dissimilarities)
     require_same_trees(len(forest), clustering)
+    if clustering.sample is not None:
+        forest, clustering = forest.subset(clustering.sample), compared_part(clustering)
     require_same_trees(dissimilarities.n_trees, clustering)
     labels = clustering.labels
     pairs = list(combinations(range(clustering.n_clusters), 2))

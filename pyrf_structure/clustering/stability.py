@@ -19,6 +19,7 @@ _SMALLEST_GROUP_IN_A_HALF = 2
 class _Half:
     trees: Ints
     partitions: dict[int, Ints]
+    squared: Floats
 
 
 def prediction_strengths(
@@ -29,19 +30,19 @@ def prediction_strengths(
     After Tibshirani and Walther (2005). A halving in which a half lacks that many groups scores 0.
     One that leaves a half without two trees of a small group could not find it, and is passed over.
     """
-    squared = distances**2
     scores: dict[int, list[float]] = {n_groups: [] for n_groups in partitions}
     for _ in range(_N_HALVINGS):
         first, second = (
             _cluster_half(distances, trees, max(partitions))
             for trees in np.array_split(rng.permutation(len(distances)), 2)
         )
+        between = distances[second.trees].take(first.trees, axis=1) ** 2
         for n_groups, labels in partitions.items():
             if not (_holds_every_group(first, labels) and _holds_every_group(second, labels)):
                 continue
             if n_groups in first.partitions and n_groups in second.partitions:
-                scores[n_groups].append(_strength(squared, first, second, n_groups))
-                scores[n_groups].append(_strength(squared, second, first, n_groups))
+                scores[n_groups].append(_strength(between, first, second, n_groups))
+                scores[n_groups].append(_strength(between.T, second, first, n_groups))
             else:
                 scores[n_groups] += [0.0, 0.0]
     return {n_groups: float(np.mean(values or [0.0])) for n_groups, values in scores.items()}
@@ -53,20 +54,15 @@ def _holds_every_group(half: _Half, labels: Ints) -> bool:
 
 
 def _cluster_half(distances: Floats, trees: Ints, most_groups: int) -> _Half:
-    within = distances[np.ix_(trees, trees)]
-    return _Half(trees, ward_groups(within, most_groups, _SMALLEST_GROUP_IN_A_HALF))
+    within = distances[trees].take(trees, axis=1)
+    return _Half(trees, ward_groups(within, most_groups, _SMALLEST_GROUP_IN_A_HALF), within**2)
 
 
-def _strength(squared: Floats, train: _Half, test: _Half, n_groups: int) -> float:
+def _strength(to_train: Floats, train: _Half, test: _Half, n_groups: int) -> float:
     labels = test.partitions[n_groups]
-    is_grouped = labels != STRAY
-    predicted = nearest_groups(
-        squared[np.ix_(test.trees[is_grouped], train.trees)],
-        squared[np.ix_(train.trees, train.trees)],
-        train.partitions[n_groups],
-    )
-    table = np.zeros((n_groups, n_groups), dtype=np.int64)
-    np.add.at(table, (labels[is_grouped], predicted), 1)
+    predicted = nearest_groups(to_train, train.squared, train.partitions[n_groups])
+    cells = (n_groups * labels + predicted)[labels != STRAY]
+    table = np.bincount(cells, minlength=n_groups**2).reshape(n_groups, n_groups)
     # Predicting one big group keeps every pair together, so agreement must hold both ways.
     return min(_worst_share_kept_together(table), _worst_share_kept_together(table.T))
 
@@ -89,7 +85,7 @@ def stabilities(
     totals, counts = np.zeros(n_clusters), np.zeros(n_clusters)
     for _ in range(2 * _N_HALVINGS):
         half = sample_indices(len(labels), (len(labels) + 1) // 2, rng)
-        merges = link(squareform(distances[np.ix_(half, half)], checks=False), linkage, on)
+        merges = link(squareform(distances[half].take(half, axis=1), checks=False), linkage, on)
         table = contingency(labels[half], cut(merges, len(np.unique(labels[half]))))
         sizes = table.sum(axis=1)
         jaccard = (table / (sizes[:, None] + table.sum(axis=0) - table)).max(axis=1)

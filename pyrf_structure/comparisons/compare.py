@@ -100,10 +100,8 @@ def run_job(
     normalize: str = "minmax",
     weights: Weights = None,
 ) -> Dissimilarities:
-    check_choice("backend", backend, BACKENDS)
-    check_choice("normalize", normalize, NORMALIZATIONS)
     wanted = _read_comparisons(comparisons)
-    weight_of = read_weights(list(wanted), weights)
+    weight_of = _check_request(wanted, backend, normalize, weights)
     _check_size(job.n_trees, list(wanted))
     # Kendall-Colijn goes last: the others may still refuse, and R can take minutes.
     ran = choose_backend(job.forest, backend) if "kendall_colijn" in wanted else "python"
@@ -118,6 +116,21 @@ def run_job(
         _parts={name: parts[name] for name in (*wanted, SHARED_LABELS) if name in parts},
         _roots=find_roots(job.forest.trees),
     )
+
+
+def check_request(
+    comparisons: Comparisons, backend: str, normalize: str, weights: Weights
+) -> dict[str, float]:
+    """Refuse what can be refused before any work, and give each comparison's weight."""
+    return _check_request(_read_comparisons(comparisons), backend, normalize, weights)
+
+
+def _check_request(
+    names: Iterable[str], backend: str, normalize: str, weights: Weights
+) -> dict[str, float]:
+    check_choice("backend", backend, BACKENDS)
+    check_choice("normalize", normalize, NORMALIZATIONS)
+    return read_weights(list(names), weights)
 
 
 def _read_comparisons(comparisons: Comparisons) -> dict[str, Comparison | None]:
@@ -171,5 +184,5 @@ def _check_size(n_trees: int, names: list[str]) -> None:
     check_memory(
         bytes_a_pair * count_pairs(n_trees),
         f"Comparing {n_trees:,} trees",
-        "compare a sample of them, taken with forest.subset",
+        "compare a sample of them, taken with forest.subset or analyze's max_compared",
     )

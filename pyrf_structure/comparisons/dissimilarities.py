@@ -12,7 +12,7 @@ from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, combine, read_weights
-from pyrf_structure.comparisons.condensed import Condensed, pair_positions
+from pyrf_structure.comparisons.condensed import Condensed, count_pairs, pair_positions
 from pyrf_structure.comparisons.roots import Roots
 from pyrf_structure.errors import InputError, check_choice
 from pyrf_structure.forest.ensemble import tree_numbers
@@ -218,6 +218,20 @@ def among(dissimilarities: Dissimilarities, trees: Iterable[int]) -> Dissimilari
     }
     roots = None if dissimilarities._roots is None else dissimilarities._roots.of_trees(chosen)
     return replace(dissimilarities, n_trees=len(chosen), _parts=taken, _roots=roots)
+
+
+def on_the_scale_of(dissimilarities: Dissimilarities, reference: Dissimilarities) -> Floats:
+    """The combined matrix, with each comparison divided by its greatest value among other trees.
+
+    Row z-scores have no such divisor, and are those of the trees in hand.
+    """
+    if reference.normalize != "minmax":
+        return dissimilarities.matrix()
+    total = np.zeros(count_pairs(dissimilarities.n_trees))
+    for name, weight in reference.weights.items():
+        if largest := reference._parts[name].largest():
+            total += weight / largest * dissimilarities._parts[name].decode()
+    return squareform(total, checks=False)
 
 
 def to_trees(dissimilarities: Dissimilarities, trees: Ints) -> Floats:

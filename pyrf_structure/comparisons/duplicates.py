@@ -31,11 +31,11 @@ def find_duplicates(forest: Forest, *, exact: bool = True) -> list[list[int]]:
     [[0, 2]]
     """
     require_forest(forest)
-    by_size: dict[int, list[int]] = {}
+    by_variables: dict[int, list[int]] = {}
     for index, tree in enumerate(forest.trees):
-        by_size.setdefault(tree.n_nodes, []).append(index)
+        by_variables.setdefault(hash(np.sort(tree.feature).tobytes()), []).append(index)
     groups: list[list[int]] = []
-    for candidates in by_size.values():
+    for candidates in (trees for trees in by_variables.values() if len(trees) > 1):
         equal: dict[tuple[bytes, ...], list[int]] = {}
         for index in candidates:
             equal.setdefault(_contents(forest.trees[index], exact), []).append(index)

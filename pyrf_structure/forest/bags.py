@@ -1,7 +1,7 @@
 """Which training rows each tree was grown on."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,22 @@ class Bags:
     """
 
     def __init__(self, find_counts: Callable[[], ArrayLike | None]) -> None:
-        self._find_counts = find_counts
+        self._find_counts: Callable[[], ArrayLike | None] | None = find_counts
+        self._counts: Ints | None = None
+        self._lock = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return bags_of, (self.counts,)
 
-    @cached_property
+    @property
     def counts(self) -> Ints | None:
-        found = self._find_counts()
-        self._find_counts = lambda: None  # lets go of the model
-        if found is None:
-            return None
-        counts = np.asarray(found)
-        return read_only(counts, np.min_scalar_type(int(counts.max(initial=0))))
+        with self._lock:
+            if self._find_counts is not None:
+                if (found := self._find_counts()) is not None:
+                    counts = np.asarray(found)
+                    self._counts = read_only(counts, np.min_scalar_type(int(counts.max(initial=0))))
+                self._find_counts = None  # lets go of the model
+            return self._counts
 
     def of_trees(self, trees: Sequence[int] | Ints) -> "Bags":
         return Bags(lambda: None if self.counts is None else self.counts[trees])

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest.aggregation import Aggregation
-from pyrf_structure.forest.traversal import find_leaves, leaf_values
+from pyrf_structure.forest.traversal import add_values, find_leaves
 from pyrf_structure.forest.tree import Tree
 
 ClassLabel = str | int | float | bool
@@ -79,8 +79,8 @@ class Output(ABC):
     def of_trees(self, trees: Sequence[Tree], rows: Floats) -> Floats:
         """The outputs of the trees together for encoded rows, on ``scale``."""
         total = np.zeros((len(rows), self.n_leaf_values))
-        for values in leaf_values(trees, rows):
-            total += values
+        for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True):
+            add_values(total, tree, leaves)
         return self.of_total(total, len(trees))
 
     def of_total(self, total: Floats, n_trees: int) -> Floats:

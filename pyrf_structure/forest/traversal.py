@@ -1,5 +1,6 @@
 """Sending encoded rows down trees."""
 
+import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from pyrf_structure.forest.tree import Tree
 # With fewer walks than this, NumPy is done sooner than numba is loaded.
 _WALKS_WORTH_COMPILING = 50_000
 _WALKS_WORTH_COMPILING_IF_SMALL, _MOST_NODES_IF_SMALL = 5_000_000, 5_000
+_KERNELS = "pyrf_structure.forest.traversal_kernel"
 
 
 def goes_left(tree: Tree, nodes: Ints, values: Floats) -> Bools:
@@ -40,18 +42,28 @@ def is_worth_compiling(trees: Sequence[Tree], n_rows: int) -> bool:
 
 def find_leaves(trees: Sequence[Tree], rows: Floats) -> Iterator[Ints]:
     """Yield, tree by tree, the leaf that each encoded row reaches."""
-    if not is_worth_compiling(trees, len(rows)):
+    if _KERNELS not in sys.modules and not is_worth_compiling(trees, len(rows)):
         return (_walk_by_level(tree, rows) for tree in trees)
-    from pyrf_structure.forest.traversal_kernel import walk
+    from pyrf_structure.forest.traversal_kernel import columns_for, walk
 
-    rows = np.ascontiguousarray(rows, dtype=np.float64)
-    return (walk(tree, rows) for tree in trees)
+    columns = columns_for(trees, rows)
+    return (walk(tree, columns) for tree in trees)
 
 
 def leaf_values(trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
     """Yield, tree by tree, leaf values of shape (n_rows, n_outputs)."""
     for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True):
         yield tree.value.take(leaves, axis=0)
+
+
+def add_values(total: Floats, tree: Tree, leaves: Ints) -> None:
+    """Add to each row's total the value of its leaf."""
+    if _KERNELS in sys.modules:
+        from pyrf_structure.forest.traversal_kernel import add_rows
+
+        add_rows(total, tree.value, leaves)
+    else:
+        total += tree.value.take(leaves, axis=0)
 
 
 def _walk_by_level(tree: Tree, rows: Floats) -> Ints:

@@ -1,14 +1,33 @@
-"""The compiled twin of the NumPy walk in ``traversal``. Importing this loads numba."""
+"""The compiled twin of the NumPy walk in ``traversal``. Importing this loads numba.
+
+Rows go down a tree together: each split parts a list of them, reading one column. No step waits for
+the one before, nor hangs on a branch that the processor must guess, so this is several times as
+fast as walking row by row. Indices are unsigned, which spares numba its check for negative ones.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
-from pyrf_structure._support.compiled import kernel
+from pyrf_structure._support.compiled import inlined, kernel
 from pyrf_structure.forest.tree import Tree
 
+Branches = tuple[Ints, Ints, Ints, Floats, Bools, Ints, Bools]
+Columns = NDArray[Any]
+Lists = NDArray[Any]
 
-def walk(tree: Tree, rows: Floats) -> Ints:
-    return _walk(
+ZERO, ONE = np.uint64(0), np.uint64(1)
+WHOLE = (ZERO, np.uint64(0xFFFFFFFF))
+
+_FEW_TREES = 30  # which may leave most columns of a wide table unread
+_ROWS_A_TILE = 64
+
+
+def branches_of(tree: Tree) -> Branches:
+    return (
         tree.left,
         tree.right,
         tree.feature,
@@ -16,34 +35,109 @@ def walk(tree: Tree, rows: Floats) -> Ints:
         tree.missing_left,
         tree.category_row,
         tree.left_categories,
-        rows,
     )
 
 
-@kernel
-def _walk(
-    left: Ints,
-    right: Ints,
-    feature: Ints,
-    threshold: Floats,
-    missing_left: Bools,
-    category_row: Ints,
-    left_categories: Bools,
-    rows: Floats,
-) -> Ints:
-    reached = np.empty(len(rows), dtype=np.int32)
-    last = left_categories.shape[1] - 1
-    for row in range(len(rows)):
-        node = 0
-        while left[node] >= 0:
-            value = rows[row, feature[node]]
-            if np.isnan(value):
-                goes_left = missing_left[node]
-            elif category_row[node] < 0:
-                goes_left = value <= threshold[node]
-            else:
-                code = int(value) if 0 <= value <= last else last
-                goes_left = left_categories[category_row[node], code]
-            node = left[node] if goes_left else right[node]
-        reached[row] = node
+def columns_for(trees: Sequence[Tree], rows: Floats) -> Columns:
+    """Shape (n_variables, n_rows); in single precision where that loses nothing, to fit the cache.
+
+    Columns that the trees do not read may be left unset.
+    """
+    rows, needed = np.ascontiguousarray(rows, dtype=np.float64), np.arange(rows.shape[1])
+    if len(trees) <= _FEW_TREES:
+        needed = np.intersect1d(needed, np.concatenate([[-1], *(tree.feature for tree in trees)]))
+    columns: Columns = np.empty(rows.shape[::-1], dtype=np.float32)
+    if not _copy_exactly(rows, needed, columns):
+        columns = np.empty(rows.shape[::-1])
+        _copy_exactly(rows, needed, columns)
+    return columns
+
+
+def walk(tree: Tree, columns: Columns) -> Ints:
+    reached = np.empty(columns.shape[1], dtype=np.int32)
+    route(branches_of(tree), columns, np.arange(len(reached), dtype=np.uint32), reached)
     return reached
+
+
+@kernel
+def add_rows(total: Floats, values: Floats, chosen: Ints) -> None:
+    for row in range(np.uint64(len(chosen))):
+        for output in range(np.uint64(total.shape[1])):
+            total[row, output] += values[np.uint64(chosen[row]), output]
+
+
+@kernel
+def _copy_exactly(rows: Floats, needed: Ints, columns: Columns) -> bool:
+    for start in range(0, len(rows), _ROWS_A_TILE):
+        has_changed = False
+        for variable in needed:
+            for row in range(start, min(start + _ROWS_A_TILE, len(rows))):
+                value = rows[row, variable]
+                columns[variable, row] = value
+                has_changed |= (columns[variable, row] != value) & (value == value)
+        if has_changed:
+            return False
+    return True
+
+
+@inlined
+def part(
+    tree: Branches,
+    node: Any,
+    columns: Columns,
+    column: Any,
+    field: tuple[Any, Any],
+    lists: Lists,
+    source: Any,
+    target: Any,
+    start: Any,
+    stop: Any,
+) -> Any:
+    """Copy a stretch of one list to another, those that go left first; return where they end.
+
+    ``field`` is the shift and the mask that take a row's number out of an entry.
+    """
+    threshold, gap_goes_left, set_row, sets = tree[3][node], tree[4][node], tree[5][node], tree[6]
+    front, back, last = start, stop - ONE, sets.shape[1] - 1
+    for place in range(start, stop):
+        entry = lists[source, place]
+        value = columns[column, (entry >> field[0]) & field[1]]
+        if set_row < 0:
+            goes_left = not value > threshold if gap_goes_left else value <= threshold
+        elif value != value:
+            goes_left = gap_goes_left
+        else:
+            goes_left = sets[set_row, int(value) if 0 <= value <= last else last]
+        # Written at both ends, and kept at one.
+        lists[target, front] = lists[target, back] = entry
+        front += np.uint64(goes_left)
+        back -= ONE - np.uint64(goes_left)
+    return front
+
+
+@kernel
+def route(tree: Branches, columns: Columns, rows: Lists, reached: Ints) -> Lists:
+    """Set the leaves that ``rows`` reach, and order them so that each node's lie together.
+
+    Returns a row for each node: where its rows start and stop, and a working number.
+    """
+    left, right, feature = tree[:3]
+    lists = np.empty((2, len(rows)), dtype=np.uint32)
+    stretches = np.zeros((len(left), 3), dtype=np.uint64)
+    for place in range(len(rows)):
+        lists[0, place] = rows[place]
+    stretches[0, 1] = len(rows)
+    for node in range(np.uint64(len(left))):
+        start, stop, source = stretches[node, 0], stretches[node, 1], stretches[node, 2]
+        if start == stop:
+            continue
+        if left[node] < 0:
+            for place in range(start, stop):
+                rows[place] = lists[source, place]
+                reached[lists[source, place]] = node
+            continue
+        target, column = ONE - source, np.uint64(feature[node])
+        middle = part(tree, node, columns, column, WHOLE, lists, source, target, start, stop)
+        for child, first, end in ((left[node], start, middle), (right[node], middle, stop)):
+            stretches[child, 0], stretches[child, 1], stretches[child, 2] = first, end, target
+    return stretches

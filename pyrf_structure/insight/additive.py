@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure._support.libraries import require_room
 from pyrf_structure.forest import Feature
+
+RIDGE = 0.3
 
 _ROWS_A_KNOT = 100
 _FEWEST_KNOTS, _MOST_KNOTS = 3, 12
 _MOST_LEVELS = 30
-_RIDGE = 0.3
 _TRACE = 1e-10
 
 
@@ -26,13 +26,15 @@ class Basis:
     has_gaps: bool
 
     def __call__(self, values: Floats) -> Floats:
-        columns = [values == level for level in self.levels]
-        columns += [values > step for step in self.steps]
-        for peak in np.eye(len(self.knots)):
-            columns.append(np.nan_to_num(np.interp(values, self.knots, peak)))
+        values = np.ascontiguousarray(values)
+        columns = [values == self.levels[:, None], values > self.steps[:, None]]
+        if len(self.knots):
+            numbers = np.arange(len(self.knots))
+            places = np.nan_to_num(np.interp(values, self.knots, numbers), nan=-1)
+            columns.append((1 - np.abs(places - numbers[:, None])).clip(min=0))
         if self.has_gaps:
             columns.append(np.isnan(values))
-        return np.column_stack([np.empty((len(values), 0)), *columns]).astype(np.float64)
+        return np.vstack(columns, dtype=np.float64).T
 
 
 def learn_basis(feature: Feature, values: Floats, steps: Sequence[float]) -> Basis:
@@ -56,25 +58,9 @@ def fit_linear(design: Floats, outputs: Floats) -> tuple[Floats, Floats]:
     """The intercepts and weights of least squares with a slight ridge."""
     center, mean = design.mean(axis=0), outputs.mean(axis=0)
     centered = design - center
-    penalized = centered.T @ centered + _RIDGE * np.eye(design.shape[1])
+    penalized = centered.T @ centered + RIDGE * np.eye(design.shape[1])
     weights = np.linalg.solve(penalized, centered.T @ (outputs - mean))
     return mean - center @ weights, weights
-
-
-def fit_and_predict(design: Floats, outputs: Floats, new: Floats, on_log_odds: bool) -> Floats:
-    """The outputs for a ``new`` design, by least squares or by logistic regression."""
-    if not on_log_odds:
-        intercepts, weights = fit_linear(design, outputs)
-        return intercepts + new @ weights
-    require_room("sklearn")
-    from sklearn.linear_model import LogisticRegression
-
-    center = design.mean(axis=0)
-    model = LogisticRegression(C=1 / _RIDGE, max_iter=1_000)
-    model.fit(design - center, outputs.argmax(axis=1))
-    proportions = np.zeros((len(new), outputs.shape[1]))
-    proportions[:, model.classes_] = model.predict_proba(new - center)
-    return proportions
 
 
 class MainEffects:
@@ -96,12 +82,15 @@ class MainEffects:
 
 def residuals_after(design: Floats, values: Floats, weights: Floats | None = None) -> Floats:
     """What is left of the values after least squares on the design and a constant."""
-    design = np.column_stack([np.ones(len(design)), design])
-    weighted = design if weights is None else design * weights[:, None]
+    roots = np.ones(len(design)) if weights is None else np.sqrt(weights)
+    weighted = np.empty((1 + design.shape[1], len(design)))
+    weighted[0] = roots
+    np.multiply(design.T, roots, out=weighted[1:])
     # Designs repeat themselves freely, and an SVD of one can fail to converge.
-    products = weighted.T @ design
+    products = weighted @ weighted.T
     ridge = _TRACE * np.diag(products) + np.finfo(float).tiny ** 0.5
-    return values - design @ np.linalg.solve(products + np.diag(ridge), weighted.T @ values)
+    solution = np.linalg.solve(products + np.diag(ridge), weighted @ (values.T * roots).T)
+    return values - solution[0] - design @ solution[1:]
 
 
 def score_of(direction: Floats, residuals: Floats) -> float:

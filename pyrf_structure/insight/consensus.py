@@ -10,6 +10,7 @@ import pandas as pd
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.cautions import collecting, warn
 from pyrf_structure._support.sampling import sample_indices
+from pyrf_structure._support.threads import count_workers
 from pyrf_structure.errors import InputError, check_seed, quoted
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.cases import Cases, read_cases
@@ -48,6 +49,7 @@ def consensus(
     seed: int = 0,
     *,
     of_class: Any = None,
+    n_jobs: int | None = None,
 ) -> Consensus:
     """Find what a forest learned: its variables, cut points, interactions and effects.
 
@@ -68,6 +70,8 @@ def consensus(
     of_class : label, optional
         The class whose probability the effects are stated for. By default it is the last of two;
         of more, each is listed.
+    n_jobs : int, optional
+        Threads, as in scikit-learn.
 
     Returns
     -------
@@ -94,11 +98,16 @@ def consensus(
     )
     if test is not None and test.target is None:
         raise InputError("X_test was given without y_test, so it can confirm nothing; give both.")
-    return find_consensus(forest, training, test, check_seed(seed), of_class)
+    return find_consensus(forest, training, test, check_seed(seed), of_class, count_workers(n_jobs))
 
 
 def find_consensus(
-    forest: Forest, training: Cases | None, test: Cases | None, seed: int, of_class: Any = None
+    forest: Forest,
+    training: Cases | None,
+    test: Cases | None,
+    seed: int,
+    of_class: Any = None,
+    n_threads: int = 1,
 ) -> Consensus:
     rng, restatement = np.random.default_rng(seed), Restatement(forest)
     has_many_outputs = of_class is None and len(forest.classes or ()) > 2
@@ -114,7 +123,7 @@ def find_consensus(
     described = training if training is not None or test is None else replace(test, target=None)
     rows, outputs = _sample(restated, described, rng)
     splits = list_splits(restated, rows if len(rows) else None)
-    variables = rank_variables(restated, splits, rows, evidence, rng)
+    variables = rank_variables(restated, splits, rows, evidence, rng, n_threads)
     material = Material(
         forest=restated,
         rows=rows,

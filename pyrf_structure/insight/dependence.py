@@ -1,20 +1,25 @@
 """Partial dependence: the forest's mean output when variables are set to given values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.sampling import sample_indices
-from pyrf_structure.forest import Feature, Forest
+from pyrf_structure.forest import Feature, Forest, Tree
 from pyrf_structure.forest.describing import describe_value
-from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.forest.traversal import find_leaves, is_worth_compiling
 
 MISSING = "(missing)"
 
 _WALKS_A_POINT = 25_000
 _FEWEST_ROWS, _MOST_ROWS = 50, 500
+_POINTS_IN_ALL = 200  # about, over the curves of a consensus
+_MOST_TREES_IN_A_BAND = 2_000
 _MOST_LEVELS = 40
 _TAIL = 0.01
 
@@ -34,27 +39,46 @@ class Dependence:
     def __init__(self, forest: Forest, rows: Floats, rng: np.random.Generator) -> None:
         n_rows = int(np.clip(_WALKS_A_POINT // len(forest), _FEWEST_ROWS, _MOST_ROWS))
         self._forest, self._rows = forest, rows[sample_indices(len(rows), n_rows, rng)]
+        self._is_compiled = is_worth_compiling(forest.trees, len(self._rows) * _POINTS_IN_ALL)
 
     def at(self, points: dict[int, Floats]) -> Curve:
         """``points`` gives each variable that is set one value a point."""
         forest, output = self._forest, self._forest.output
-        shape = (len(self._rows), len(next(iter(points.values()))))
-        # Only the variables that are set differ between neighbours, which makes walking quick.
-        rows = np.repeat(self._rows, shape[1], axis=0)
-        for variable, values in points.items():
-            rows[:, variable] = np.tile(values, shape[0])
-        total, by_tree = np.zeros((len(rows), output.n_leaf_values)), []
-        for tree, leaves in zip(forest.trees, find_leaves(forest.trees, rows), strict=True):
-            total += tree.value.take(leaves, axis=0)
-            if not forest.is_boosted:
-                by_tree.append(
-                    output.at_nodes(tree).take(leaves, axis=0).reshape(*shape, -1).mean(axis=0)
-                )
-        outputs = output.of_total(total, len(forest)).reshape(*shape, -1).mean(axis=0)
+        # Only before a link or a limit may the rows' leaf values be added up.
+        is_pooled = forest.aggregation.link == "identity" and forest.aggregation.bounds is None
+        totals_of: Callable[[Tree, Floats, bool], Floats]
+        totals_of = partial(totals_plainly, self._rows, points)
+        if self._is_compiled:
+            from pyrf_structure.insight.dependence_kernel import compiled_totals
+
+            totals_of = compiled_totals(self._rows, points)
+        total: Any = 0.0
+        by_tree, spacing = [], -(-len(forest) // _MOST_TREES_IN_A_BAND)
+        for index, tree in enumerate(forest.trees):
+            totals = totals_of(tree, tree.value, is_pooled)
+            total += totals
+            if not forest.is_boosted and index % spacing == 0:
+                own = totals if is_pooled else totals_of(tree, output.at_nodes(tree), True)
+                by_tree.append(own[0])
+        means = total / len(self._rows) if is_pooled else total
+        outputs = output.of_total(means.reshape(-1, output.n_leaf_values), len(forest))
+        outputs = outputs.reshape(*means.shape[:2], -1).mean(axis=0)
         if forest.is_boosted:  # whose trees are not each a model
             return Curve(outputs, np.full_like(outputs, np.nan), np.full_like(outputs, np.nan))
-        low, high = np.quantile(by_tree, [0.1, 0.9], axis=0)
+        low, high = np.quantile(by_tree, [0.1, 0.9], axis=0) / len(self._rows)
         return Curve(outputs, np.minimum(low, outputs), np.maximum(high, outputs))
+
+
+def totals_plainly(
+    rows: Floats, points: dict[int, Floats], tree: Tree, values: Floats, is_pooled: bool
+) -> Floats:
+    """The ``values`` of the leaves reached, by row and point; pooled, the rows' sum as one row."""
+    n_points = len(next(iter(points.values())))
+    versions = np.repeat(rows, n_points, axis=0)
+    for variable, set_to in points.items():
+        versions[:, variable] = np.tile(set_to, len(rows))
+    reached = values[next(find_leaves([tree], versions)).reshape(len(rows), n_points)]
+    return reached.sum(axis=0, keepdims=True) if is_pooled else reached
 
 
 def grid_of(feature: Feature, values: Floats, n_points: int) -> Floats:

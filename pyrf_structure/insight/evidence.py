@@ -111,7 +111,7 @@ def _out_of_bag(forest: Forest, training: Cases, rng: np.random.Generator) -> Ev
     cases = training.take(chosen)
     if objection := _too_few(cases, "out-of-bag"):
         return f"{objection}. {remark.rstrip('.')}" if remark else objection
-    return Evidence(cases, outputs_of(forest, cases), is_unseen[:, chosen], remark)
+    return Evidence(cases, outputs_of(forest, cases), is_unseen.take(chosen, axis=1), remark)
 
 
 def _too_few(cases: Cases, kind: str) -> str | None:

@@ -27,22 +27,19 @@ class Importances:
 
 
 def measure_importances(
-    forest: Forest, evidence: Evidence, sets: Ints, rng: np.random.Generator
+    forest: Forest, evidence: Evidence, sets: Ints, rng: np.random.Generator, n_threads: int
 ) -> Importances:
     """The rise in squared error from shuffling each set, as a share of the target's variance."""
     n_rows = len(evidence.outputs)
     n_repeats = int(np.clip(_SHUFFLED_ROWS // n_rows, _FEWEST_REPEATS, _MOST_REPEATS))
     donors = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
     variance = evidence.outputs.var(axis=0).sum()
-    loss = 0.0
-    rises, squares, null_variances = np.zeros((3, int(sets.max()) + 1))
-    for before, after in shuffled_losses(forest, evidence, sets, donors):
-        differences = (after - before[:, None, None]) / variance
-        by_row = differences.mean(axis=2)
-        loss += before.sum()
-        rises += by_row.sum(axis=0)
-        squares += (by_row**2).sum(axis=0)
-        null_variances += _variances_if_irrelevant(differences).sum(axis=0)
+    sums = []
+    for before, after in shuffled_losses(forest, evidence, sets, donors, n_threads):
+        differences = (after - before) / variance
+        by_row = differences.mean(axis=1)
+        sums.append(np.sum([by_row, by_row**2, _variances_if_irrelevant(differences)], axis=2))
+    rises, squares, null_variances = np.hstack(sums)
     # Out of bag, each of two rows helps to predict the other, which can double the variances.
     doubling = 1 if evidence.is_unseen is None else 2
     means = rises / n_rows
@@ -58,7 +55,7 @@ def measure_importances(
             "p_value": np.where(is_moved, ndtr(-scores), 1.0),
         }
     )
-    return Importances(table, explained=float(1 - loss / n_rows / variance))
+    return Importances(table, explained=float(1 - before.mean() / variance))
 
 
 def _variances_if_irrelevant(differences: Floats) -> Floats:
@@ -67,6 +64,6 @@ def _variances_if_irrelevant(differences: Floats) -> Floats:
     A plain paired t-test takes the variance between rows, and is too bold when a few rows with a
     rare class or an extreme target make up most of the loss.
     """
-    n_repeats = differences.shape[2]
-    with_own = np.concatenate([differences, np.zeros((*differences.shape[:2], 1))], axis=2)
-    return with_own.var(axis=2) * ((n_repeats + 1) / n_repeats) ** 2
+    n_repeats = differences.shape[1]
+    with_own = np.concatenate([differences, np.zeros_like(differences[:, :1])], axis=1)
+    return with_own.var(axis=1) * ((n_repeats + 1) / n_repeats) ** 2

@@ -1,14 +1,18 @@
 """Pairs of variables that predict unseen rows beyond the sum of their separate effects."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.progress import progress
-from pyrf_structure.insight.additive import design_of, fit_and_predict, residuals_after, score_of
+from pyrf_structure.insight.additive import design_of
 from pyrf_structure.insight.evidence import holm
+from pyrf_structure.insight.growing_model import ROWS_A_COLUMN, GrowingModel
 from pyrf_structure.insight.material import Material, Sample
+from pyrf_structure.insight.pair_measures import measure_on_log_odds, measure_on_outputs
 from pyrf_structure.insight.pair_terms import Factors, PairTerm, fit_pair
 
 LEVEL = 0.01
@@ -18,7 +22,6 @@ LEAST_STRENGTH_FOR_CLASSES = 0.005  # since the log-odds are only roughly the ri
 _MOST_CANDIDATES = 100
 _MOST_FITTED_AGAIN = 25
 _MOST_TESTED = 10
-_ROWS_A_COLUMN = 3
 _COLUMNS = {"first": object, "second": object, "strength": float, "p_value": float}
 
 Pair = tuple[int, int]
@@ -73,7 +76,7 @@ def _test_pairs(
     Classes that are additive in their log-odds are not so in their probabilities, nor the reverse.
     A pair must pass on both scales.
     """
-    scales = [False] if material.forest.classes is None else [False, True]
+    has_classes = material.forest.classes is not None
     rows = np.vstack([learning.rows, checking.rows])
     learns, checks = slice(len(learning.rows)), slice(len(learning.rows), None)
     design = design_of(material.bases, rows)
@@ -81,75 +84,63 @@ def _test_pairs(
         k: Factors(basis, learning.rows[:, k], learning.outputs[:, -1])(rows[:, k])
         for k, basis in material.bases.items()
     }
-    variance = checking.outputs.var(axis=0).sum()
+    model, variance = GrowingModel(design, learning.outputs), checking.outputs.var(axis=0).sum()
     found = np.empty((len(rows), 0))
-    waiting = list(pairs)
+
+    def expect() -> list[Floats]:
+        return [model.by_least_squares(), *([model.by_log_odds()] if has_classes else [])]
+
+    def fit(pair: Pair) -> PairTerm:
+        residuals = learning.outputs - expected[-1][learns]
+        return fit_pair(factors[pair[0]][learns], factors[pair[1]][learns], residuals, model.span)
+
+    expected = expect()
+    queue = _Queue({pair: fit(pair) for pair in progress(pairs, "Looking for interactions")})
     records: list[tuple[Pair, float, float]] = []
-    terms: dict[Pair, PairTerm] = {}
-    while waiting and len(records) < _MOST_TESTED:
-        if not terms:
-            # Pairs that are found join the model, or others would pass for resembling them.
-            model = np.hstack([design, found])
-            expected = [fit_and_predict(model[learns], learning.outputs, model, s) for s in scales]
-            residuals = learning.outputs - expected[-1][learns]
-            fitted = _span_of(model[learns])
-            for a, b in progress(waiting, "Looking for interactions"):
-                terms[a, b] = fit_pair(factors[a][learns], factors[b][learns], residuals, fitted)
-        a, b = max(terms, key=lambda pair: _promise(terms[pair]))
-        term = terms.pop((a, b))
-        waiting.remove((a, b))
-        surface = term(factors[a], factors[b])
+    while queue.terms and len(records) < _MOST_TESTED:
+        (a, b), term = queue.pop(fit)
         main_effects = design[checks]
-        if len(main_effects) < _ROWS_A_COLUMN * design.shape[1]:
+        if len(main_effects) < ROWS_A_COLUMN * design.shape[1]:
             main_effects = design_of({k: material.bases[k] for k in (a, b)}, checking.rows)
-        known = np.hstack([main_effects, factors[a][checks], factors[b][checks], found[checks]])
+        parts = (main_effects, factors[a][checks], factors[b][checks], found[checks])
+        known = np.vstack([part.T for part in parts]).T
+        surface = term(factors[a][checks], factors[b][checks])
         measures = [
-            _measure(surface[checks], known, checking.outputs, outputs[checks], on_log_odds)
-            for outputs, on_log_odds in zip(expected, scales, strict=True)
+            measure(surface, known, checking.outputs, outputs[checks])
+            for measure, outputs in zip(
+                (measure_on_outputs, measure_on_log_odds), expected, strict=False
+            )
         ]
         explained, score = np.min(measures, axis=0)
         records.append(((a, b), explained / variance, ndtr(-score)))
-        if term.is_convincing:
+        if term.is_convincing and len(records) < _MOST_TESTED:
+            # Pairs that are found join the model, or others would pass for resembling them.
             products = term.products(factors[a], factors[b])
-            found = np.hstack([found, products / products[learns].std(axis=0).clip(min=1e-9)])
-            waiting = sorted(terms, key=lambda pair: -terms[pair].merit)[:_MOST_FITTED_AGAIN]
-            terms = {}
+            products /= products[learns].std(axis=0).clip(min=1e-9)
+            found = np.hstack([found, products])
+            model.add(products)
+            expected = expect()
+            queue.outdate()
     return records
 
 
-def _span_of(design: Floats) -> Floats:
-    """Orthonormal columns. Of a design too wide for its rows, only those that vary most."""
-    centered = design - design.mean(axis=0)
-    sizes, directions = np.linalg.eigh(centered.T @ centered)
-    kept = np.flatnonzero(sizes > 1e-9 * sizes[-1])[-max(len(design) // _ROWS_A_COLUMN, 1) :]
-    constant = np.full(len(design), len(design) ** -0.5)
-    return np.column_stack([constant, centered @ directions[:, kept] / np.sqrt(sizes[kept])])
+class _Queue:
+    """The most promising pair first. One fitted to an earlier model is fitted again at its turn."""
 
+    def __init__(self, terms: dict[Pair, PairTerm]) -> None:
+        self.terms, self._outdated = terms, set[Pair]()
 
-def _promise(term: PairTerm) -> tuple[bool, float]:
-    return term.is_convincing, term.gain if term.is_convincing else term.merit
+    def outdate(self) -> None:
+        kept = sorted(self.terms, key=lambda pair: -self.terms[pair].merit)[:_MOST_FITTED_AGAIN]
+        self.terms, self._outdated = {pair: self.terms[pair] for pair in kept}, set(kept)
 
+    def pop(self, fit: Callable[[Pair], PairTerm]) -> tuple[Pair, PairTerm]:
+        while (pair := max(self.terms, key=self._promise)) in self._outdated:
+            self.terms[pair] = fit(pair)
+            self._outdated.remove(pair)
+        return pair, self.terms.pop(pair)
 
-def _measure(
-    surface: Floats, known: Floats, outputs: Floats, expected: Floats, on_log_odds: bool
-) -> tuple[float, float]:
-    """The variance that the surface explains beyond the ``known`` columns, and its z-score."""
-    directions, errors, weighted = [], [], []
-    for output in range(outputs.shape[1]):
-        mean = expected[:, output]
-        weights = mean * (1 - mean) if on_log_odds else np.ones(len(mean))
-        # The additive fit itself is known too, since its ridge makes it a little too timid.
-        fit = np.log(mean.clip(min=1e-9) / (1 - mean).clip(min=1e-9)) if on_log_odds else mean
-        design = np.column_stack([known, (fit - fit.mean()) / (fit.std() or 1)])
-        direction = residuals_after(design, surface[:, output], weights)
-        error = outputs[:, output] - mean
-        directions.append(direction)
-        errors.append(error if on_log_odds else residuals_after(design, error))
-        weighted.append(direction * weights)
-    direction, error, on_outputs = (np.transpose(parts) for parts in (directions, errors, weighted))
-    if (direction**2).sum() <= 1e-9 * (surface**2).sum():
-        return 0.0, 0.0
-    products = (direction * error).sum(axis=1)
-    slope = max(products.sum(), 0) / ((direction * on_outputs).sum() or np.inf)
-    explained = slope**2 * (on_outputs**2).sum() / len(outputs)
-    return explained, score_of(products, np.ones(len(products)))
+    def _promise(self, pair: Pair) -> tuple[int, float]:
+        """A pair that a stronger one hid must get its second chance before any is given up on."""
+        term = self.terms[pair]
+        return (2, term.gain) if term.is_convincing else (int(pair in self._outdated), term.merit)

@@ -1,6 +1,7 @@
 """The shape of an interaction, as a few products of simple functions of two variables."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _FEWEST_ROWS = 5
 _MOST_PRODUCTS = 4
 _MOST_TRIED = 6
 _CONVINCING_MERIT = 4.0
+_ROUNDING = 1e-8  # of a sum of squares
 
 
 class Factors:
@@ -37,15 +39,16 @@ class Factors:
         self._is_kept = n_unusual >= _FEWEST_ROWS
 
     def __call__(self, values: Floats) -> Floats:
-        return (self._columns(values) - self._center)[:, self._is_kept]
+        return (self._columns(values) - self._center).T[self._is_kept].T
 
     def _columns(self, values: Floats) -> Floats:
+        values = np.ascontiguousarray(values)
         columns = [np.isnan(values), *(np.isin(values, levels) for levels in self._sets)]
         if len(self._steps):
             ranks = np.searchsorted(self._reference, values) / len(self._reference) - 0.5
             ranks[np.isnan(values)] = 0
             columns += [ranks, ranks**2, *(values > step for step in self._steps)]
-        return np.column_stack(columns).astype(np.float64)
+        return np.array(columns, dtype=np.float64).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +85,24 @@ def fit_pair(first: Floats, second: Floats, residuals: Floats, fitted: Floats) -
     if not weights.size:
         return PairTerm(weights, 0.0, 0.0)
     least_merit = np.sqrt(2 * np.log(weights.size) + 4)
-    sizes = ((first**2).T @ second**2).clip(min=1e-12)
-    chosen: list[tuple[int, int]] = []
-    new_parts, left_over, merit = np.empty((len(first), 0)), residuals, 0.0
+    # Single precision is enough to choose by, and twice as fast.
+    first, second = first.T.astype(np.float32), second.T.astype(np.float32)
+    products = (first[:, None] * second).reshape(-1, len(residuals))
+    sizes = ((first**2) @ (second**2).T).ravel().clip(min=1e-12)
+    scale = residuals.std() or 1.0
+    goal = (residuals / scale).astype(np.float32)
+    chosen: list[int] = []
+    beyond_model: dict[int, Floats] = {}
+    left_over: Any = goal
+    merit = 0.0
     while len(chosen) < _MOST_PRODUCTS:
-        by_output = [first * column[:, None] for column in left_over.T]
-        sums = np.stack([weighted.T @ second for weighted in by_output])
-        best = np.argsort(-(sums**2).sum(axis=0) / sizes, axis=None)[:_MOST_TRIED]
-        of_first, of_second = np.unravel_index(best, sizes.shape)
-        tried = first[:, of_first] * second[:, of_second]
-        tried -= fitted @ (fitted.T @ tried)
+        promises = ((products @ left_over) ** 2).sum(axis=1) / sizes
+        best = np.argsort(-promises, kind="stable")[:_MOST_TRIED].tolist()
+        if new := [k for k in best if k not in beyond_model]:
+            parts = products[new] - (products[new] @ fitted) @ fitted.T
+            parts[(parts**2).sum(axis=1) < _ROUNDING * sizes[new]] = 0
+            beyond_model.update(zip(new, parts, strict=True))
+        tried = np.array([beyond_model[k] for k in best]).T
         merits = _z_scores(tried, left_over)
         if chosen and merits.max() < least_merit:
             break
@@ -99,12 +110,12 @@ def fit_pair(first: Floats, second: Floats, residuals: Floats, fitted: Floats) -
         gains = ((tried.T @ left_over) ** 2).sum(axis=1) / (tried**2).sum(axis=0).clip(min=1e-9)
         pick = np.argmax(gains * (merits >= min(merits.max(), _CONVINCING_MERIT)))
         merit = merit if chosen else float(merits[pick])
-        chosen.append((of_first[pick], of_second[pick]))
-        new_parts = np.column_stack([new_parts, tried[:, pick]])
-        solution = np.linalg.lstsq(new_parts, residuals, rcond=1e-8)[0]
-        left_over = residuals - new_parts @ solution
-    np.add.at(weights, tuple(np.transpose(chosen)), solution)
-    return PairTerm(weights, merit, float((residuals**2).sum() - (left_over**2).sum()))
+        chosen.append(best[pick])
+        design = np.array([beyond_model[k] for k in chosen], dtype=np.float64)
+        solution = np.linalg.lstsq(design @ design.T, design @ goal, rcond=_ROUNDING)[0]
+        left_over = goal - (design.T @ solution).astype(np.float32)
+    np.add.at(weights, np.unravel_index(chosen, weights.shape[:2]), scale * solution)
+    return PairTerm(weights, merit, float(scale**2 * (solution * (design @ goal)).sum()))
 
 
 def _z_scores(directions: Floats, residuals: Floats) -> Floats:

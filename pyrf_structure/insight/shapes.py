@@ -43,7 +43,9 @@ class Shape:
 
 def choose_shape(values: Floats, residuals: Floats, candidates: Sequence[float]) -> Shape:
     """The best shape by BIC, in which a step counts twice: for its size and for its place."""
-    reference = np.sort(values)
+    order = np.argsort(values)  # sorted values are ranked much faster
+    values, residuals = values[order], residuals[order]
+    reference = values
     fewest = max(_FEWEST_ROWS_A_SIDE, _LEAST_SHARE_A_SIDE * len(values))
     candidates = [
         step for step in candidates if fewest <= (values > step).sum() <= len(values) - fewest

@@ -1,11 +1,13 @@
 """Each row's loss when a variable takes its value from other rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure._support.progress import progress
+from pyrf_structure._support.threads import each_in_threads
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.traversal import find_leaves, is_worth_compiling
 from pyrf_structure.insight.evidence import Evidence
@@ -14,62 +16,53 @@ _CELLS_A_BLOCK = 4_000_000
 
 
 def shuffled_losses(
-    forest: Forest, evidence: Evidence, sets: Ints, donors: Ints
+    forest: Forest, evidence: Evidence, sets: Ints, donors: Ints, n_threads: int = 1
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Block by block, the rows' squared errors as they are and after shuffling.
+    """The rows' squared errors as they are, and after shuffling each of the next few sets.
 
     ``sets`` numbers the variables that are shuffled together, with -1 for those left alone.
-    ``donors`` has shape (n_repeats, n_rows). The second array has shape (rows, sets, repeats).
+    ``donors`` has shape (n_repeats, n_rows). The second array has shape (sets, repeats, rows).
     """
     rows, n_sets = evidence.cases.restated, int(sets.max()) + 1
-    n_rows, width = len(rows), forest.output.n_leaf_values
     is_unseen = evidence.is_unseen
     if is_unseen is None:
-        is_unseen = np.ones((len(forest), n_rows), dtype=bool)
-    add_changes = add_changes_plainly
+        is_unseen = np.broadcast_to(True, (len(forest), len(rows)))
+    shuffle: Callable[[Ints], tuple[Floats, Floats]]
+    shuffle = partial(changes_plainly, forest.trees, rows, is_unseen, donors)
     if is_worth_compiling(forest.trees, donors.size * n_sets):
-        from pyrf_structure.insight.shuffling_kernel import add_changes
-    step = max(_CELLS_A_BLOCK // (n_sets * len(donors) * width), 1)
-    for start in progress(range(0, n_rows, step), "Confirming variables"):
-        block = np.arange(start, min(start + step, n_rows))
-        totals = np.zeros((len(block), width))
-        changes = np.zeros((len(block), n_sets, len(donors), width))
-        trees = progress(forest.trees, "Shuffling")
-        for tree, is_used in zip(trees, is_unseen[:, block], strict=True):
-            add_changes(tree, rows, block, is_used, sets, donors, totals, changes)
-        n_trees = is_unseen[:, block].sum(axis=0)
-        wanted = evidence.outputs[block]
-        before = _squared_errors(forest, totals[:, None], n_trees, wanted)
-        shuffled = (totals[:, None, None] + changes).reshape(len(block), -1, width)
-        after = _squared_errors(forest, shuffled, n_trees, wanted)
-        yield before[:, 0], after.reshape(len(block), n_sets, len(donors))
+        from pyrf_structure.insight.shuffling_kernel import Shuffler
+
+        shuffle = Shuffler(forest.trees, rows, is_unseen, donors)
+    divisors = 1 if forest.is_boosted else is_unseen.sum(axis=0)[:, None]
+
+    def squared_errors(totals: Floats) -> Floats:
+        outputs = forest.output.of_total((totals / divisors).reshape(-1, totals.shape[-1]), 1)
+        errors = outputs.reshape(*totals.shape[:-1], -1) - evidence.outputs
+        return np.einsum("...k,...k", errors, errors)
+
+    def losses(first: int) -> tuple[Floats, Floats]:
+        is_in_block = (first <= sets) & (sets < first + step)
+        totals, changes = shuffle(np.where(is_in_block, sets - first, -1))
+        return squared_errors(totals), np.array([squared_errors(totals + one) for one in changes])
+
+    most_sets = max(_CELLS_A_BLOCK // (donors.size * forest.output.n_leaf_values), 1)
+    step = min(most_sets, -(-n_sets // n_threads))
+    starts = range(0, n_sets, step)
+    blocks = each_in_threads(losses, starts, n_threads)
+    yield from progress(blocks, "Confirming variables", len(starts))
 
 
-def _squared_errors(forest: Forest, totals: Floats, n_trees: Ints, wanted: Floats) -> Floats:
-    """``totals`` has shape (rows, versions of a row, leaf values)."""
-    n_rows, n_versions, width = totals.shape
-    if not forest.is_boosted:
-        totals = totals / n_trees[:, None, None]
-    outputs = forest.output.of_total(totals.reshape(-1, width), n_trees=1)
-    return ((outputs.reshape(n_rows, n_versions, -1) - wanted[:, None]) ** 2).sum(axis=2)
-
-
-def add_changes_plainly(
-    tree: Tree,
-    rows: Floats,
-    block: Ints,
-    is_used: Bools,
-    sets: Ints,
-    donors: Ints,
-    totals: Floats,
-    changes: Floats,
-) -> None:
-    """Add one tree's leaf values to ``totals``, and what shuffling does to them to ``changes``."""
-    chosen = block[is_used]
-    values = tree.value[next(find_leaves([tree], rows[chosen]))]
-    totals[is_used] += values
-    for number in np.setdiff1d(sets[tree.feature[~tree.is_leaf]], [-1]):
-        versions = np.where(sets == number, rows[donors[:, chosen].T], rows[chosen, None])
-        leaves = next(find_leaves([tree], versions.reshape(-1, rows.shape[1])))
-        shuffled = tree.value[leaves.reshape(len(chosen), len(donors))]
-        changes[is_used, number] += shuffled - values[:, None]
+def changes_plainly(
+    trees: Sequence[Tree], rows: Floats, is_used: Bools, donors: Ints, sets: Ints
+) -> tuple[Floats, Floats]:
+    """Each row's summed leaf values, and by set and repeat what shuffling adds to them."""
+    totals = np.zeros((len(rows), trees[0].value.shape[1]))
+    changes = np.zeros((sets.max() + 1, len(donors), *totals.shape))
+    for tree, chosen in zip(trees, map(np.flatnonzero, is_used), strict=True):
+        values = tree.value[next(find_leaves([tree], rows[chosen]))]
+        totals[chosen] += values
+        for number in np.setdiff1d(sets[tree.feature[~tree.is_leaf]], [-1]):
+            versions = np.where(sets == number, rows[donors[:, chosen]], rows[chosen])
+            leaves = next(find_leaves([tree], versions.reshape(-1, rows.shape[1])))
+            changes[number][:, chosen] += tree.value[leaves.reshape(len(donors), -1)] - values
+    return totals, changes

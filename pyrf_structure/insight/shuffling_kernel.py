@@ -1,94 +1,123 @@
-"""The compiled twin of ``add_changes_plainly``. Importing this loads numba.
+"""The compiled twin of ``changes_plainly``. Importing this loads numba.
 
 Shuffling changes a row's path only from the first split on that variable down, so only that part
 is walked again.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure._support.compiled import kernel
+from pyrf_structure._support.progress import progress
 from pyrf_structure.forest import Tree
+from pyrf_structure.forest.traversal_kernel import (
+    ONE,
+    ZERO,
+    Branches,
+    Columns,
+    branches_of,
+    columns_for,
+    part,
+    route,
+)
+
+# An entry of a list holds a row, the row that lends it the shuffled value, and the repeat.
+_MASK, _DONOR, _REPEAT = np.uint64(2**24 - 1), np.uint64(24), np.uint64(48)
 
 
-def add_changes(
-    tree: Tree,
-    rows: Floats,
-    block: Ints,
-    is_used: Bools,
-    sets: Ints,
-    donors: Ints,
-    totals: Floats,
-    changes: Floats,
-) -> None:
-    _add_changes(
-        tree.left,
-        tree.right,
-        tree.feature,
-        tree.threshold,
-        tree.missing_left,
-        tree.category_row,
-        tree.left_categories,
-        tree.value,
-        rows,
-        block,
-        np.ascontiguousarray(is_used),
-        sets,
-        donors,
-        totals,
-        changes,
-    )
+class Shuffler:
+    def __init__(self, trees: Sequence[Tree], rows: Floats, is_used: Bools, donors: Ints) -> None:
+        self._trees, self._columns = trees, columns_for(trees, rows)
+        self._is_used, self._donors = is_used, donors
+
+    def __call__(self, sets: Ints) -> tuple[Floats, Floats]:
+        totals = np.zeros((self._columns.shape[1], self._trees[0].value.shape[1]))
+        changes = np.zeros((sets.max() + 1, len(self._donors), *totals.shape))
+        for tree, is_used in zip(progress(self._trees, "Shuffling"), self._is_used, strict=True):
+            rows = np.flatnonzero(is_used).astype(np.uint32)
+            _add_changes(
+                branches_of(tree),
+                tree.value,
+                self._columns,
+                rows,
+                sets,
+                self._donors,
+                totals,
+                changes,
+            )
+        return totals, changes
+
+
+@kernel
+def _first_splits(tree: Branches, sets: Ints) -> Bools:
+    """Whether each node splits on a shuffled variable, and no node above it on one of that set."""
+    left, right, feature = tree[:3]
+    parent, is_first = np.full(len(left), -1), np.zeros(len(left), dtype=np.bool_)
+    for node in range(len(left)):
+        if left[node] >= 0:
+            parent[left[node]] = parent[right[node]] = node
+            number, above = sets[feature[node]], parent[node]
+            while number >= 0 and above >= 0 and sets[feature[above]] != number:
+                above = parent[above]
+            is_first[node] = number >= 0 and above < 0
+    return is_first
 
 
 @kernel
 def _add_changes(
-    left: Ints,
-    right: Ints,
-    feature: Ints,
-    threshold: Floats,
-    missing_left: Bools,
-    category_row: Ints,
-    left_categories: Bools,
+    tree: Branches,
     leaf_values: Floats,
-    rows: Floats,
-    block: Ints,
-    is_used: Bools,
+    columns: Columns,
+    rows: Ints,
     sets: Ints,
     donors: Ints,
     totals: Floats,
     changes: Floats,
 ) -> None:
-    last_code = left_categories.shape[1] - 1
+    left, right, feature = tree[:3]
+    n_repeats, n_outputs = len(donors), np.uint64(leaf_values.shape[1])
+    reached = np.empty(columns.shape[1], dtype=np.int32)
+    stretches = route(tree, columns, rows, reached)
+    for row in rows:
+        for output in range(n_outputs):
+            totals[row, output] += leaf_values[reached[row], output]
 
-    def child(node: int, value: float) -> int:
-        if np.isnan(value):
-            goes_left = missing_left[node]
-        elif category_row[node] < 0:
-            goes_left = value <= threshold[node]
-        else:
-            code = int(value) if 0 <= value <= last_code else last_code
-            goes_left = left_categories[category_row[node], code]
-        return left[node] if goes_left else right[node]
-
-    last_met_by = np.full(changes.shape[1], -1)
-    first_splits = np.empty(changes.shape[1], dtype=np.int64)
-    for place in np.flatnonzero(is_used):
-        row, leaf, n_met = block[place], 0, 0
-        while left[leaf] >= 0:
-            number = sets[feature[leaf]]
-            if number >= 0 and last_met_by[number] != place:
-                last_met_by[number], first_splits[n_met] = place, leaf
-                n_met += 1
-            leaf = child(leaf, rows[row, feature[leaf]])
-        for output in range(leaf_values.shape[1]):
-            totals[place, output] += leaf_values[leaf, output]
-        for first in first_splits[:n_met]:
-            number = sets[feature[first]]
-            for repeat in range(len(donors)):
-                node = first
-                while left[node] >= 0:
-                    source = donors[repeat, row] if sets[feature[node]] == number else row
-                    node = child(node, rows[source, feature[node]])
-                for output in range(leaf_values.shape[1]):
-                    change = leaf_values[node, output] - leaf_values[leaf, output]
-                    changes[place, number, repeat, output] += change
+    lists = np.empty((2, len(rows) * n_repeats), dtype=np.uint64)
+    waiting = [(ZERO, ZERO, ZERO, ZERO)] * len(left)
+    is_first = _first_splits(tree, sets)
+    for first in range(len(left)):
+        if not is_first[first] or stretches[first, 0] == stretches[first, 1]:
+            continue
+        number, count = sets[feature[first]], ZERO
+        for repeat in range(np.uint64(n_repeats)):
+            for place in range(stretches[first, 0], stretches[first, 1]):
+                donor = np.uint64(donors[repeat, rows[place]])
+                lists[0, count] = rows[place] | donor << _DONOR | repeat << _REPEAT
+                count += ONE
+        node, start, stop, source, n_waiting = np.uint64(first), ZERO, count, ZERO, 0
+        while True:
+            if left[node] >= 0:
+                column, target = np.uint64(feature[node]), ONE - source
+                field = (_DONOR if sets[column] == number else ZERO, _MASK)
+                middle = part(
+                    tree, node, columns, column, field, lists, source, target, start, stop
+                )
+                waiting[n_waiting] = np.uint64(right[node]), middle, stop, target
+                if start < middle:
+                    n_waiting += middle < stop
+                    node, stop, source = np.uint64(left[node]), middle, target
+                    continue
+            else:
+                for place in range(start, stop):
+                    row, repeat = lists[source, place] & _MASK, lists[source, place] >> _REPEAT
+                    own = np.uint64(reached[row])
+                    if own != node:
+                        for output in range(n_outputs):
+                            change = leaf_values[node, output] - leaf_values[own, output]
+                            changes[number, repeat, row, output] += change
+                if not n_waiting:
+                    break
+                n_waiting -= 1
+            node, start, stop, source = waiting[n_waiting]

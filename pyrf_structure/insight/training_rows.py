@@ -7,7 +7,7 @@ from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.cases import Cases
-from pyrf_structure.forest.traversal import find_leaves, leaf_values
+from pyrf_structure.forest.traversal import add_values, find_leaves
 from pyrf_structure.readers.r_training_rows import account_for_splits, are_training_rows
 
 MOST_CHECKED_TREES = 20
@@ -42,11 +42,15 @@ def outputs_when_unseen(forest: Forest, cases: Cases, *, has_bags: bool) -> Floa
     """Out of bag for some of the rows that ``bags_for`` vouched for; otherwise from all trees."""
     output, is_used = forest.output, np.ones((len(forest), 1), dtype=bool)
     if has_bags:
-        is_used = np.asarray(forest.in_bag)[:, cases.positions] == 0
+        is_used = np.asarray(forest.in_bag).take(cases.positions, axis=1) == 0
     is_used = is_used | ~is_used.any(axis=0)
     total = np.zeros((len(cases), output.n_leaf_values))
-    for values, of_tree in zip(leaf_values(forest.trees, cases.rows), is_used, strict=True):
-        total += values * of_tree[:, None]
+    walks = find_leaves(forest.trees, cases.rows)
+    for tree, leaves, of_tree in zip(forest.trees, walks, is_used, strict=True):
+        if tree.n_nodes > 1:
+            add_values(total, tree, leaves * of_tree)  # the root is a split, so its value is 0
+        else:
+            total += tree.value * of_tree[:, None]
     scaled = total * (len(forest) / is_used.sum(axis=0))[:, None]
     return output.within_range(output.of_total(scaled, len(forest)))
 
@@ -79,7 +83,7 @@ def _bags_if_possible(forest: Forest, cases: Cases) -> Ints | None:
     """In another order, many leaves would hold none of their tree's rows."""
     if forest.in_bag is None or forest.in_bag.shape[1] != cases.n_given:
         return None
-    bags = forest.in_bag[:, cases.positions]
+    bags = forest.in_bag.take(cases.positions, axis=1)
     return bags if _share_reached(forest, cases, bags) >= _LEAST_SHARE_REACHED else None
 
 

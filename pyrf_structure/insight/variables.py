@@ -41,6 +41,7 @@ def rank_variables(
     rows: Floats,
     evidence: Evidence | None,
     rng: np.random.Generator,
+    n_threads: int,
 ) -> Variables:
     names = np.array(forest.feature_names, dtype=object)
     gains = splits.shares_of_gain(len(names))
@@ -51,7 +52,7 @@ def rank_variables(
         group_of[members] = number
     labels = np.array([*(" + ".join(names[members]) for members in groups), None], dtype=object)
 
-    measures, explained = _measure(forest, evidence, group_of, rng)
+    measures, explained = _measure(forest, evidence, group_of, rng, n_threads)
     alone, together = measures[: len(names)], measures[len(names) :].reset_index(drop=True)
     table = pd.concat([pd.Series(names, name="variable"), alone], axis=1).assign(
         group=pd.Series(labels[group_of], dtype=object),
@@ -67,17 +68,21 @@ def rank_variables(
 
 
 def _measure(
-    forest: Forest, evidence: Evidence | None, group_of: Ints, rng: np.random.Generator
+    forest: Forest,
+    evidence: Evidence | None,
+    group_of: Ints,
+    rng: np.random.Generator,
+    n_threads: int,
 ) -> tuple[pd.DataFrame, float | None]:
     """One row a variable, and then one a group. They are one family of tests."""
     if evidence is None:
         n_tests = len(group_of) + group_of.max() + 1
         untested = pd.DataFrame(np.nan, index=range(n_tests), columns=_MEASURES)
         return untested.assign(confirmed=pd.array([pd.NA] * n_tests, "boolean")), None
-    alone = measure_importances(forest, evidence, np.arange(len(group_of)), rng)
+    alone = measure_importances(forest, evidence, np.arange(len(group_of)), rng, n_threads)
     tables = [alone.table]
     if group_of.max() >= 0:
-        tables.append(measure_importances(forest, evidence, group_of, rng).table)
+        tables.append(measure_importances(forest, evidence, group_of, rng, n_threads).table)
     table = pd.concat(tables, ignore_index=True)
     p_values = table["p_value"].to_numpy()
     is_confirmed = np.zeros(len(table), dtype=bool)

@@ -13,7 +13,12 @@ from numpy.typing import ArrayLike
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.clustering import Clustering
-from pyrf_structure.clustering.cluster import require_clustering, require_same_trees
+from pyrf_structure.clustering.cluster import (
+    compared_part,
+    compared_trees,
+    require_clustering,
+    require_same_trees,
+)
 from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.comparisons.dissimilarities import require_dissimilarities
 from pyrf_structure.errors import InputError, check_count
@@ -63,8 +68,9 @@ def heatmap(
     """
     require_dissimilarities(dissimilarities)
     n_trees = dissimilarities.n_trees
-    require_same_trees(n_trees, clustering)
-    layout = lay_out_dendrogram(clustering)
+    part = compared_part(clustering)
+    require_same_trees(n_trees, part)
+    layout, numbers = lay_out_dendrogram(part), compared_trees(clustering)
     shown = layout.order[evenly_spaced(n_trees, _MOST_PIXELS)]
     matrix = dissimilarities.matrix(comparison, shown)
     figure, ax = canvas(ax, 7.5, 7.5)
@@ -85,15 +91,15 @@ def heatmap(
     main.spines[:].set_visible(False)
     main.yaxis.tick_right()
     for axis, length in zip((main.xaxis, main.yaxis), style.inches(main), strict=True):
-        _number_trees(axis, layout.order, length)
+        _number_trees(axis, numbers[layout.order], length)
     drawn = f", of which {len(shown):,} are drawn" if len(shown) < n_trees else ""
-    main.set_xlabel(f"{n_trees:,} trees{drawn}")
+    main.set_xlabel(f"{_count(clustering)}{drawn}")
     tallest = layout.heights.max() * 1.02 or 1
     _draw_brackets(top, layout, upright=True)
     _draw_brackets(side, layout, upright=False)
     top.set(xlim=ends, ylim=(0, tallest))
     side.set(xlim=(tallest, 0), ylim=ends[::-1])
-    colors = np.array([[to_rgb(cluster_color(label)) for label in clustering.labels[shown]]])
+    colors = np.array([[to_rgb(cluster_color(label)) for label in part.labels[shown]]])
     for box, strip in (
         ((0.22, 0.784, 0.72, 0.013), colors),
         ((0.203, 0.06, 0.013, 0.72), colors.transpose(1, 0, 2)),
@@ -168,29 +174,30 @@ def dendrogram(
     >>> clustering = prs.cluster(prs.compare(forest, backend="python"), 3)
     >>> figure = prs.plot.dendrogram(clustering)
     """
-    require_clustering(clustering)
-    layout, n_trees = lay_out_dendrogram(clustering), len(clustering.labels)
+    part = compared_part(clustering)
+    layout, n_trees = lay_out_dendrogram(part), len(part.labels)
+    order = compared_trees(clustering)[layout.order]
     figure, ax = canvas(ax, 9, 4 if tree_scores is None else 5.2)
     ends, bottom = (-1, n_trees), ax
     if tree_scores is not None:
         ax.set_axis_off()
         bottom, ax = ax.inset_axes((0, 0, 1, 0.25)), ax.inset_axes((0, 0.29, 1, 0.71))
-        colors = [cluster_color(label) for label in clustering.labels[layout.order]]
-        scores = np.asarray(tree_scores)[layout.order]
+        colors = [cluster_color(label) for label in clustering.labels[order]]
+        scores = np.asarray(tree_scores)[order]
         bottom.scatter(range(n_trees), scores, s=_dot_size(n_trees) / 2, c=colors, linewidths=0)
         bottom.set(xlim=ends, ylabel="Tree's score")
         ax.set_xticks([])
     _draw_brackets(ax, layout, upright=True)
     ax.scatter(
-        np.argsort(layout.order)[clustering.centers],
+        np.argsort(layout.order)[part.centers],
         np.zeros(clustering.n_clusters),
         **_star(range(clustering.n_clusters), size=90),
     )
     ax.set(xlim=ends, ylim=(0, layout.heights.max() * 1.03 or 1))
     ax.set_ylabel(f"Distance ({clustering.linkage} linkage)")
-    _number_trees(bottom.xaxis, layout.order, style.inches(bottom)[0])
+    _number_trees(bottom.xaxis, order, style.inches(bottom)[0])
     bottom.tick_params("x", pad=6)
-    bottom.set_xlabel(f"{n_trees:,} trees; stars mark centre trees", labelpad=8)
+    bottom.set_xlabel(f"{_count(clustering)}; stars mark centre trees", labelpad=8)
     _legend(ax, clustering, cluster_scores)
     return figure
 
@@ -226,9 +233,13 @@ def mds(clustering: Clustering, cluster: int | None = None, *, ax: Axes | None =
     figure, ax = canvas(ax, 6, 5.5)
     clusters = range(clustering.n_clusters) if cluster is None else [cluster]
     points = clustering.coordinates if cluster is None else clustering.cluster_coordinates
-    size = _dot_size(int(np.isin(clustering.labels, clusters).sum()))
+    trees = compared_trees(clustering)
+    size = _dot_size(int(np.isin(clustering.labels[trees], clusters).sum()))
     for label in clusters:
-        (x, y), center = points[clustering.labels == label].T, clustering.centers[label]
+        (x, y), center = (
+            points[trees[clustering.labels[trees] == label]].T,
+            clustering.centers[label],
+        )
         color = cluster_color(label)
         ax.scatter(x, y, s=size, c=color, alpha=0.75, linewidths=0)
         ax.scatter(*points[center], **_star([label], size=170))
@@ -242,6 +253,8 @@ def mds(clustering: Clustering, cluster: int | None = None, *, ax: Axes | None =
         ax.set_xlabel(
             f"{ax.get_xlabel()}\nThe map shows {clustering.map_share:.0%} of the squared distances"
         )
+        if clustering.sample is not None:
+            ax.set_xlabel(f"{ax.get_xlabel()}\namong {_count(clustering)}")
         _legend(ax, clustering, None)
     else:
         ax.set_title(_name(clustering, cluster))
@@ -281,6 +294,11 @@ def cluster_maps(clustering: Clustering, *, ax: Axes | None = None) -> Figure:
     for unused in axes[len(clusters) :]:
         unused.set_axis_off()
     return figure
+
+
+def _count(clustering: Clustering) -> str:
+    some = "" if clustering.sample is None else f"a random {len(clustering.sample):,} of "
+    return f"{some}{len(clustering.labels):,} trees"
 
 
 def _dot_size(n_points: int) -> float:

@@ -40,6 +40,10 @@ def is_available(*packages: str) -> bool:
     return True
 
 
+def has_loaded(package: str) -> bool:
+    return _problems.get(package) == ""
+
+
 def lacks_room(*packages: str) -> bool:
     large = _yet_to_load(packages)
     return bool(large) and not has_room_to_spare(*large)

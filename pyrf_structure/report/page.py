@@ -77,6 +77,7 @@ def write_report(analysis: Analysis | Change, path: PathLike) -> None:
         meanings=glossary.COMPARISONS,
         wall=wall(analysis.forest, mapped[evenly_spaced(len(mapped), _ON_THE_WALL)].tolist()),
         few=None if evaluation is None else representatives(analysis, evaluation, names),
+        skipped=analysis.provenance["options"].get("skip", ()),
         notes=plain_notes(analysis.forest.notes),
         provenance={name: _flat(value) for name, value in analysis.provenance.items()},
         cluster_color=cluster_color,

@@ -9,6 +9,7 @@ import numpy as np
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.analysis import Analysis
 from pyrf_structure.analysis.views import Map, map_of, merges_among
+from pyrf_structure.clustering.cluster import compared_part, compared_trees
 from pyrf_structure.comparisons.dissimilarities import COMBINED
 from pyrf_structure.forest.restating import in_users_terms
 from pyrf_structure.plot.geometry import evenly_spaced, lay_out_dendrogram
@@ -23,8 +24,9 @@ _MOST_TREES = 2_000
 
 def trees_to_map(analysis: Analysis, choices: Iterable[Choice]) -> Ints:
     """The centre trees and evenly spaced others, in the dendrogram's order."""
-    order = lay_out_dendrogram(analysis.clustering).order
-    is_mapped = np.zeros(len(order), dtype=bool)
+    places = lay_out_dendrogram(compared_part(analysis.clustering)).order
+    order = compared_trees(analysis.clustering)[places]
+    is_mapped = np.zeros(len(analysis.forest), dtype=bool)
     is_mapped[order[evenly_spaced(len(order), _MOST_MAPPED)]] = True
     for choice in choices:
         is_mapped[choice.cards["center"]] = True

@@ -128,11 +128,17 @@ def subset_outputs(forest: Forest, rows: Floats, subsets: Sequence[Ints]) -> Ite
     """The outputs of many subsets, with each tree walked once."""
     used = np.unique(np.concatenate(subsets))
     n_cells = len(used) * len(rows) * forest.output.n_leaf_values
-    check_memory(24 * n_cells, "Scoring subsets of the trees", "give fewer rows")
-    outputs = np.array(list(leaf_values([forest.trees[tree] for tree in used], rows)))
-    for subset in subsets:
-        total = outputs[np.searchsorted(used, subset)].sum(axis=0)
-        yield forest.output.of_total(total, len(subset))
+    check_memory(12 * n_cells, "Scoring subsets of the trees", "give fewer rows")
+    shape = (len(rows), forest.output.n_leaf_values)
+    each_tree = leaf_values([forest.trees[tree] for tree in used], rows)
+    outputs: Any = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(used))
+    for start in range(0, len(subsets), _SIZES):
+        batch = subsets[start : start + _SIZES]
+        is_member = np.zeros((len(batch), len(used)))
+        for of_subset, subset in zip(is_member, batch, strict=True):
+            of_subset[np.searchsorted(used, subset)] = 1
+        totals = (is_member @ outputs.reshape(len(used), -1)).reshape(-1, *shape)
+        yield from map(forest.output.of_total, totals, map(len, batch))
 
 
 def random_outputs(

@@ -10,7 +10,8 @@ from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.traversal import find_leaves
 from pyrf_structure.representatives.probes import Probes
 
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE = 2_000_000
+_MOST_OUTPUTS, _FEWEST_PROBES = 120_000, 4_000  # each class of a probe is evidence too
 _WEIGHT_OF_LEVEL = 20  # of an error in the mean output, against the same error in each row
 
 
@@ -38,22 +39,22 @@ class Pool:
     @cached_property
     def error_products(self) -> Floats:
         """The squared error of any set's mean is the mean of its block of this matrix."""
-        products, biases = (
-            np.zeros((len(self.trees),) * 2),
-            np.zeros((len(self.trees), self.goal.shape[1])),
-        )
+        # Of two classes, one's errors mirror the other's.
+        outputs = slice(1, None) if self.goal.shape[1] == 2 else slice(None)
+        goal = self.goal[: max(_MOST_OUTPUTS // self.goal.shape[1], _FEWEST_PROBES), outputs]
+        values = [self.tree(candidate).value[:, outputs] for candidate in range(len(self.trees))]
+        products, biases = np.zeros((len(values),) * 2), np.zeros((len(values), goal.shape[1]))
         step = max(_CELLS_AT_ONCE // biases.size, 1)
-        for block in (slice(start, start + step) for start in range(0, len(self.goal), step)):
-            outputs = [
-                self.tree(c).value.take(leaves[block], axis=0)
-                for c, leaves in enumerate(self.leaves)
-            ]
-            errors = np.array(outputs) - self.goal[block]
-            biases += errors.sum(axis=1)
+        for start in range(0, len(goal), step):
+            wanted = goal[start : start + step]
+            errors = np.empty((len(values), *wanted.shape))
+            for of_tree, leaf_values, leaves in zip(errors, values, self.leaves, strict=True):
+                np.subtract(leaf_values[leaves[start : start + len(wanted)]], wanted, out=of_tree)
+            biases += np.ones(len(wanted)) @ errors
             errors = errors.reshape(len(errors), -1)
             products += errors @ errors.T
         # Or the trees that seldom give a rare class would be preferred, since they vary least.
-        products += _WEIGHT_OF_LEVEL * biases @ biases.T / len(self.goal)
+        products += _WEIGHT_OF_LEVEL * biases @ biases.T / len(goal)
         # Rounding keeps ties between equal trees from being broken by the order of a sum.
         return (products / (products.max() or 1)).round(12)
 

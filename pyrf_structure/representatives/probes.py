@@ -17,12 +17,13 @@ import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.limits import check_memory
+from pyrf_structure._support.progress import progress
 from pyrf_structure._support.sampling import hold_out, sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.cases import Cases
 from pyrf_structure.forest.restating import Restatement, in_users_terms
-from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.forest.traversal import add_values, find_leaves
 from pyrf_structure.insight.as_given import cases_as_given
 from pyrf_structure.insight.splits import Splits, list_splits
 from pyrf_structure.insight.training_rows import bags_for, outputs_when_unseen
@@ -34,6 +35,7 @@ FEWEST_TO_SPLIT = 8
 _FEWEST_MIXED, _MOST_CELLS = 6_400, 6_400_000
 _MOST_ROWS, _MOST_REAL_ROWS = 4_000, 12_000
 _NEIGHBORS = 30
+_ROWS_A_BLOCK = 64
 _STEP = 0.6
 _SWAPPED_SHARE = 0.25
 _CHECKED_SHARE = 0.25
@@ -128,10 +130,11 @@ def make_probes(
     by_variable = zip(cases.rows.T.copy(), restatement.variable_of, strict=True)
     rows = np.array([values.take(sources[variable]) for values, variable in by_variable]).T.copy()
     leaves, totals = {}, np.zeros((n_groups, n_mixed, forest.output.n_leaf_values))
-    for index, reached in enumerate(find_leaves(forest.trees, rows)):
-        totals[index % n_groups] += forest.trees[index].value.take(reached, axis=0)
+    walks = find_leaves(forest.trees, rows)
+    for index, reached in enumerate(progress(walks, "Asking the trees", len(forest))):
+        add_values(totals[index % n_groups], forest.trees[index], reached)
         if index in kept:
-            leaves[index] = reached
+            leaves[index] = reached.astype(np.min_scalar_type(forest.trees[index].n_nodes))
     return Probes(forest, real, cases, has_bags, origins, sources, rows, leaves, totals)
 
 
@@ -189,10 +192,13 @@ def _comparable(features: Sequence[Feature], columns: Floats) -> Floats:
 
 
 def _nearest(points: Floats) -> Ints:
-    check_memory(16 * len(points) ** 2, "Finding similar rows", "give fewer rows")
     # Whole numbers make the products exact, so neighbours do not depend on BLAS or its threads.
     points = np.round(64 * points)
-    distances = (points**2).sum(axis=1) - 2 * points @ points.T
-    np.fill_diagonal(distances, np.inf)
-    count = max(min(_NEIGHBORS, len(points) // 4), 1)
-    return np.sort(np.argpartition(distances, count - 1, axis=1)[:, :count], axis=1)
+    halves, count = (points**2).sum(axis=1) / 2, max(min(_NEIGHBORS, len(points) // 4), 1)
+    nearest = []
+    for start in range(0, len(points), _ROWS_A_BLOCK):
+        distances = points[start : start + _ROWS_A_BLOCK] @ points.T
+        np.subtract(halves, distances, out=distances)
+        np.fill_diagonal(distances[:, start:], np.inf)
+        nearest.append(np.sort(np.argpartition(distances, count - 1, axis=1)[:, :count], axis=1))
+    return np.vstack(nearest)

@@ -21,7 +21,7 @@ def reached_matrix(pool: Pool, candidates: Sequence[int]) -> sparse.csr_array:
     """Probes by the nodes of the candidates, with each row's scale at the leaves it reaches."""
     leaves, n_nodes = np.empty((len(pool.goal), len(candidates)), dtype=np.int32), 0
     for place, candidate in enumerate(candidates):
-        leaves[:, place] = pool.leaves[candidate] + n_nodes
+        leaves[:, place] = pool.leaves[candidate] + np.int32(n_nodes)
         n_nodes += pool.tree(candidate).n_nodes
     row_starts = len(candidates) * np.arange(len(pool.goal) + 1, dtype=np.int32)
     cells = (np.repeat(pool.scales, len(candidates)), leaves.ravel(), row_starts)
@@ -39,3 +39,9 @@ def path_matrix(tree: Tree) -> sparse.coo_array:
         nodes, above = nodes[has_parent], tree.parent[above[has_parent]]
     rows, columns = np.hstack(cells)
     return sparse.coo_array((np.ones(len(rows)), (rows, columns)))
+
+
+def step_matrix(tree: Tree) -> sparse.csr_array:
+    """The inverse of ``path_matrix``: each node's value less its parent's."""
+    cells = (np.ones(tree.n_nodes - 1), (np.arange(1, tree.n_nodes), tree.parent[1:]))
+    return sparse.eye_array(tree.n_nodes) - sparse.csr_array(cells, shape=(tree.n_nodes,) * 2)

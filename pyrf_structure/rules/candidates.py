@@ -35,6 +35,7 @@ class Grid:
     least_coverage: float
     _bits: dict[Test, Bits] = field(default_factory=dict)
     _conditions: dict[Test, list[Test]] = field(default_factory=dict)
+    _lengths: dict[Rule, float] = field(default_factory=dict)
 
     @cached_property
     def _in_bins(self) -> Bits:
@@ -44,14 +45,20 @@ class Grid:
 
     def bits(self, rules: Sequence[Rule]) -> Bits:
         """The probes that meet each rule."""
-        bits = np.full((len(rules), len(self.codes) // WORD), ~np.uint64(0))
-        for of_rule, rule in zip(bits, rules, strict=True):
-            for test in rule:
-                if test not in self._bits:
-                    self._bits[test] = np.bitwise_or.reduce(
-                        self._in_bins[test[0], passing_bins(test[1])]
-                    )
-                of_rule &= self._bits[test]
+        numbers: dict[Test, int] = {}
+        width = max(map(len, rules), default=0)
+        places = [
+            [numbers.setdefault(test, len(numbers)) for test in rule] + [-1] * (width - len(rule))
+            for rule in rules
+        ]
+        for variable, mask in numbers.keys() - self._bits.keys():
+            in_bins = self._in_bins[variable, passing_bins(mask)]
+            self._bits[variable, mask] = np.bitwise_or.reduce(in_bins)
+        everywhere = np.full(len(self.codes) // WORD, ~np.uint64(0))
+        of_tests = np.array([*map(self._bits.get, numbers), everywhere])
+        bits = np.tile(everywhere, (len(rules), 1))
+        for tests in zip(*places, strict=True):
+            bits &= of_tests.take(tests, axis=0)
         return bits
 
     def joined(self, tests: Iterable[Test]) -> Rule:
@@ -71,10 +78,13 @@ class Grid:
 
     def length(self, rule: Rule) -> float:
         """To read: its conditions, and the further levels that they list."""
+        if rule in self._lengths:
+            return self._lengths[rule]
         length = 0.0
         for variable, mask in self.conditions(rule):
             n_listed = min(mask.bit_count(), (self.present[variable] ^ mask).bit_count())
             length += (1 + n_listed) / 2 if self.is_category[variable] else 1
+        self._lengths[rule] = length
         return length
 
     def _bounds(self, variable: int, mask: int) -> list[Test]:

@@ -12,6 +12,8 @@ from pyrf_structure.rules.bins import N_BINS
 
 Bits = NDArray[np.uint64]
 Codes = NDArray[np.uint8]
+Pair = tuple[Floats, Floats]
+Triple = tuple[Floats, Floats, Floats]
 
 WORD = 64
 
@@ -46,6 +48,22 @@ def histograms(sets: Bits, codes: Codes, values: Floats) -> Floats:
     if _is_worth_compiling(sets, codes.shape[1] * values.shape[1]):
         return _kernels().histograms(sets, codes, values, N_BINS)
     return plain_histograms(sets, codes, values)
+
+
+def swap_gains(by_both: Pair, by_new: Triple, by_old: Triple, least_spread: float) -> Floats:
+    """What putting each new rule in each old one's place gains: shape (n_old, n_new)."""
+    if "numba" in sys.modules and numba_is_available():
+        return _kernels().swap_gains(*by_both, *by_new, *by_old, least_spread)
+    return plain_swap_gains(by_both, by_new, by_old, least_spread)
+
+
+def plain_swap_gains(by_both: Pair, by_new: Triple, by_old: Triple, least_spread: float) -> Floats:
+    (shares, crossed), (squares, spreads, costs) = by_both, by_new
+    of_freed, own, losses = (part[:, None] for part in by_old)
+    squares = squares + shares * (2 * crossed + shares * of_freed)
+    spreads = spreads + shares * shares * (1 / own)
+    gains = squares / spreads.clip(min=least_spread) - costs - losses
+    return np.where(spreads > least_spread, gains, -np.inf)
 
 
 def plain_sums(sets: Bits, values: Floats) -> Floats:

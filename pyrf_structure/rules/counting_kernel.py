@@ -78,3 +78,27 @@ def shared_weights(sets: NDArray[np.uint64], other: NDArray[np.uint64], word_wei
             total += _count_bits(sets[index, word] & other[word]) * word_weights[word]
         totals[index] = total
     return totals
+
+
+@kernel
+def swap_gains(
+    shares: Floats,
+    crossed: Floats,
+    squares: Floats,
+    spreads: Floats,
+    costs: Floats,
+    of_freed: Floats,
+    own: Floats,
+    losses: Floats,
+    least_spread: float,
+) -> Floats:
+    gains = np.empty(shares.shape)
+    for old in range(len(own)):
+        freed, per_own, loss = of_freed[old], 1 / own[old], losses[old]
+        for new in range(len(costs)):
+            share = shares[old, new]
+            square = squares[new] + share * (2 * crossed[old, new] + share * freed)
+            spread = spreads[new] + share * share * per_own
+            gain = square / spread - costs[new] - loss
+            gains[old, new] = gain if spread > least_spread else -np.inf
+    return gains

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats
-from pyrf_structure.rules.counting import Bits, shared_weights, sums
+from pyrf_structure.rules.counting import Bits, shared_weights, sums, swap_gains
 
 _MOST_SWAPS = 40
 _UNIT = 2**24  # whole numbers add up faster, and exactly
@@ -22,7 +22,7 @@ class Picker:
     ) -> None:
         self._bits, self._probes, self._costs = bits, probes, costs
         self._word_weights = np.round(_UNIT * word_weights).astype(np.int64)
-        self._total = np.bitwise_count(probes) @ self._word_weights / _UNIT
+        self._total = float(np.bitwise_count(probes) @ self._word_weights / _UNIT)
         self._sizes = self._weigh(probes)
         self._pulls = sums(bits, pulls)
         self._spreads = self._sizes * (1 - self._sizes / self._total)
@@ -57,11 +57,15 @@ class Picker:
         inverse, shares, spreads, pulls = self._fit(chosen)
         own = np.diag(inverse)[:, None]
         freed = inverse @ self._pulls[chosen] / own
-        of_freed = (freed**2).sum(axis=1, keepdims=True)
-        squares = (pulls**2).sum(axis=1) + 2 * shares * (freed @ pulls.T) + shares**2 * of_freed
-        gains = self._net_gain(squares, spreads + shares**2 / own)
+        of_freed = (freed**2).sum(axis=1)
+        gains = swap_gains(
+            (shares, np.dot(freed, pulls.T)),
+            ((pulls**2).sum(axis=1), spreads, self._costs),
+            (of_freed, own[:, 0], of_freed * own[:, 0] - self._costs[chosen]),
+            _LEAST_NOVELTY * self._total,
+        )
         gains[:, chosen] = -np.inf
-        return gains - (of_freed * own - self._costs[chosen, None])
+        return gains
 
     def _net_gain(self, squared_pulls: Floats, spreads: Floats) -> Floats:
         least = _LEAST_NOVELTY * self._total
@@ -71,11 +75,11 @@ class Picker:
 
     def _fit(self, chosen: list[int]) -> tuple[Floats, Floats, Floats, Floats]:
         """Each rule regressed on the chosen ones, and what is left of its spread and its pull."""
-        products = np.reshape([self._with(rule) for rule in chosen], (len(chosen), len(self._bits)))
+        products = np.array([self._with(rule) for rule in chosen]).reshape(-1, len(self._bits))
         inverse = np.linalg.inv(products[:, chosen] + 1e-6 * self._total * np.eye(len(chosen)))
         shares = inverse @ products
-        spreads = self._spreads - (shares * products).sum(axis=0)
-        return inverse, shares, spreads, self._pulls - shares.T @ self._pulls[chosen]
+        spreads = self._spreads - np.einsum("ij,ij->j", shares, products)
+        return inverse, shares, spreads, self._pulls - np.dot(shares.T, self._pulls[chosen])
 
     def _with(self, rule: int) -> Floats:
         if rule not in self._products:

@@ -82,6 +82,7 @@ RECORDS = {
             "cluster_coordinates",
             "map_share",
             "verdict",
+            "sample",
         ),
     ),
     "Condensed": Record(Condensed, ("values", "is_squared", "spacing", "on_disputed_rows")),

@@ -1,0 +1,79 @@
+"""The named steps of a long call: timed, and run side by side where there are threads."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from pyrf_structure._support.cautions import Caution, collecting, warn
+from pyrf_structure._support.progress import show
+from pyrf_structure._support.threads import Submit, thread_pool
+
+T = TypeVar("T")
+
+_SECONDS_WORTH_SHOWING = 0.5
+
+
+class Step(Generic[T]):
+    """Work that a helping thread takes up, or else whoever first needs its result."""
+
+    def __init__(self, work: Callable[[], T], submit: Submit | None) -> None:
+        self.cautions: list[Caution] = []
+        self._work = work
+        self._future: Future[T] = Future() if submit is None else submit(self._run)
+
+    def run_unless_taken(self) -> None:
+        if self._future.cancel():
+            self._future = Future()
+            self._future.set_result(self._run())
+
+    def result(self) -> T:
+        self.run_unless_taken()
+        return self._future.result()
+
+    def _run(self) -> T:
+        with collecting() as self.cautions:
+            return self._work()
+
+
+class Steps:
+    def __init__(self, submit: Submit | None) -> None:
+        self.seconds: dict[str, float] = {}
+        self._submit = submit
+        self._started: list[Step[Any]] = []
+
+    def run(self, name: str, work: Callable[..., T], *arguments: Any) -> T:
+        """In the calling thread, at once."""
+        start = time.perf_counter()
+        result = work(*arguments)
+        self.seconds[name] = seconds = round(time.perf_counter() - start, 2)
+        if seconds >= _SECONDS_WORTH_SHOWING:
+            show(f"{name}: {seconds:.1f} s")
+        return result
+
+    def start(self, name: str, work: Callable[..., T], *arguments: Any) -> Step[T]:
+        step = Step(partial(self.run, name, work, *arguments), self._submit)
+        self._started.append(step)
+        return step
+
+    def finish(self) -> None:
+        """Cautions are raised here, in the order of the steps, and so at the user's own line."""
+        for step in self._started:
+            step.run_unless_taken()
+        for step in self._started:
+            step.result()
+            for caution in step.cautions:
+                warn(caution.message)
+
+
+@contextmanager
+def running_steps(n_threads: int) -> Iterator[Steps]:
+    """The calling thread is one of them."""
+    with ExitStack() as stack:
+        if n_threads > 1:
+            stack.enter_context(threadpool_limits(1, user_api="blas"))  # the steps fill the cores
+        yield Steps(stack.enter_context(thread_pool(n_threads - 1)) if n_threads > 1 else None)
