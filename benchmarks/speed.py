@@ -9,55 +9,23 @@ a few runs after one warm-up, and includes reading the model.
 import argparse
 import os
 import platform
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+import peer_speed
+import whole_call
+from measuring import ames_model, as_numbers, peak_gigabytes, report, seconds
+from sklearn.ensemble import RandomForestClassifier
 
 import pyrf_structure as prs
 
 SAMPLED_PAIRS = 6
-
-
-def seconds(work: Callable[[], object], repeats: int = 3, *, warm_up: bool = True) -> float:
-    times = []
-    for _ in range(warm_up + repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times[warm_up:])
-
-
-def peak_gigabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-
-
-def report(what: str, value: float, *, least: float = -np.inf, most: float = np.inf) -> None:
-    goal = f"at least {least:,g}" if least > -np.inf else f"at most {most:,g}"
-    verdict = "met" if least <= value <= most else "MISSED"
-    print(f"  {what}: {value:,.{2 * (value < 100)}f}  [{goal}: {verdict}]", flush=True)
-
-
-def as_numbers(X: pd.DataFrame) -> np.ndarray:
-    codes = X.apply(lambda c: c if c.dtype.kind in "if" else pd.factorize(c, sort=True)[0])
-    return codes.fillna(codes.median()).to_numpy(dtype=float)
-
-
-def ames_model(n_trees: int, n_jobs: int) -> tuple[RandomForestRegressor, np.ndarray, pd.Series]:
-    X, y = prs.datasets.load_ames()
-    options = {"max_features": 1 / 3, "min_samples_split": 6, "random_state": 0, "n_jobs": n_jobs}
-    return RandomForestRegressor(n_trees, **options), as_numbers(X), y
 
 
 def against_r() -> None:
@@ -177,7 +145,8 @@ def start_up() -> None:
     report(f"{ours:.3f} s against {numpy:.3f} s; ratio", ours / numpy, most=1.25)
 
 
-CASES = [against_r, against_fitting, threads, rows, many_trees, large_trees, start_up]
+CASES = [*whole_call.CASES, *peer_speed.CASES]
+CASES += [against_r, against_fitting, threads, rows, many_trees, large_trees, start_up]
 
 
 def main() -> None:
@@ -195,7 +164,7 @@ def main() -> None:
     print(f"\n{names[0]}: {cases[names[0]].__doc__}", flush=True)
     try:
         cases[names[0]]()
-    except prs.DependencyError as error:
+    except (prs.DependencyError, ModuleNotFoundError, FileNotFoundError) as error:
         print(f"  not measured: {error}")
     print(f"  peak memory {peak_gigabytes():.2f} GB")
 

@@ -103,15 +103,16 @@ def _with_what_encoding_lost(cases: Cases, restatement: Restatement, X: Any) -> 
         return cases
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
     position_of = {str(name): position for position, name in enumerate(frame.columns)}
-    filled, flags = {}, []
+    filled, flags, types = {}, [], frame.dtypes.tolist()
     for variable, feature in enumerate(restatement.features):
         if feature.levels or feature.name not in position_of:
             continue
-        column = frame.iloc[:, position_of[feature.name]]
-        is_filled = column.isna().to_numpy() & ~np.isnan(cases.restated[:, variable])
-        if is_filled.any() and restatement.fill_of(variable) is not None:
-            filled[variable] = is_filled
-        if pd.api.types.is_bool_dtype(column):
+        position = position_of[feature.name]
+        if restatement.fill_of(variable) is not None:
+            is_gap = frame.iloc[:, position].isna().to_numpy()
+            if (is_filled := is_gap & ~np.isnan(cases.restated[:, variable])).any():
+                filled[variable] = is_filled
+        if pd.api.types.is_bool_dtype(types[position]):
             flags.append(variable)
     return replace(cases, filled=filled, flags=tuple(flags))
 

@@ -5,6 +5,7 @@ the same leaves as the row did. A forest that splits on the user's columns is le
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -60,7 +61,7 @@ class Restatement(Generic[F]):
         """For each of the model's variables, the name of the user's."""
         return [self.features[position].name for position in self.variable_of]
 
-    @property
+    @cached_property
     def changes_nothing(self) -> bool:
         return self.origins == tuple(map(Origin, self._forest.feature_names))
 
@@ -191,7 +192,9 @@ def _group_by_column(forest: Ensemble, origins: tuple[Origin, ...]) -> list[_Var
         name = forest.features[made[0]].name if column in taken else column
         taken.add(name)
         if levels is None:
-            variables.append(_Variable(replace(forest.features[made[0]], name=name), made))
+            feature = forest.features[made[0]]
+            feature = feature if feature.name == name else replace(feature, name=name)
+            variables.append(_Variable(feature, made))
         else:
             values = [_by_level(origins[position], len(levels)) for position in made]
             variables.append(_Variable(Feature(name, levels), made, np.column_stack(values)))

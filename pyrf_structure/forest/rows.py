@@ -50,10 +50,10 @@ def encode_rows(
     positions = match_columns(features, frame, is_labelled, by_name=by_name, has_names=has_names)
     columns = [frame.iloc[:, position] for position in positions]
     features = conventions.settle_levels(features, columns, libraries, is_labelled)
-    rows = np.empty((len(frame), len(features)))
+    by_variable = np.empty((len(features), len(frame)))
     for index, (feature, column) in enumerate(zip(features, columns, strict=True)):
-        rows[:, index] = encode_column(feature, column)
-    return rows
+        by_variable[index] = encode_column(feature, column)
+    return np.ascontiguousarray(by_variable.T)
 
 
 def match_columns(

@@ -2,22 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyrf_structure._support.arrays import Bools, Floats
+from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure._support.progress import progress
-from pyrf_structure.forest import Feature, Forest
+from pyrf_structure.forest import Feature, Forest, Tree
 from pyrf_structure.forest.cases import Cases, require_cases
 from pyrf_structure.forest.features import class_position
 from pyrf_structure.forest.node_means import node_means
 from pyrf_structure.forest.output import ClassLabel
 from pyrf_structure.forest.restating import Restatement
-from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.forest.traversal import find_leaves, is_worth_compiling
 from pyrf_structure.insight.showing import as_html, as_text, table_as_text
 from pyrf_structure.insight.training_rows import require_bags
 from pyrf_structure.readers import read_forest
@@ -167,24 +168,23 @@ def find_contributions(
     forest.output.of_total(np.zeros((1, forest.output.n_leaf_values)), 1)  # refuses unread steps
     shape = (len(cases), len(restatement.features), forest.output.n_leaf_values)
     check_memory(8 * math.prod(shape), "Finding the contributions", "pass fewer rows")
-    values, base = np.zeros(shape), np.zeros((1 if is_used is None else shape[0], shape[2]))
-    each_tree = zip(
-        progress(forest.trees, "Tracing contributions"),
-        node_means(forest.trees, background),
-        find_leaves(forest.trees, cases.rows),
-        strict=True,
-    )
-    for index, (tree, means, leaves) in enumerate(each_tree):
+    by_variable = np.zeros((shape[1], shape[0], shape[2]))
+    base = np.zeros((1 if is_used is None else shape[0], shape[2]))
+    add_steps = partial(add_steps_plainly, cases.rows)
+    if is_worth_compiling(forest.trees, len(cases)):
+        from pyrf_structure.forest.traversal_kernel import columns_for
+        from pyrf_structure.insight import contributions_kernel
+
+        add_steps = partial(contributions_kernel.add_steps, columns_for(forest.trees, cases.rows))
+    trees = progress(forest.trees, "Tracing contributions")
+    for index, (tree, means) in enumerate(
+        zip(trees, node_means(forest.trees, background), strict=True)
+    ):
         rows = np.arange(len(cases)) if is_used is None else np.flatnonzero(is_used[index])
         base[slice(None) if is_used is None else rows] += means.values[0]
-        steps = means.values - means.values[tree.parent]
-        asked = restatement.variable_of[tree.feature[tree.parent]]
-        nodes = leaves[rows]
-        while (is_below_root := nodes > 0).any():
-            rows, nodes = rows[is_below_root], nodes[is_below_root]
-            values[rows, asked[nodes]] += steps[nodes]
-            nodes = tree.parent[nodes]
+        add_steps(tree, means.values, restatement.variable_of[tree.feature], rows, by_variable)
 
+    values = by_variable.transpose(1, 0, 2)
     n_trees = np.array([len(forest)]) if is_used is None else is_used.sum(axis=0)
     divisor = 1 if forest.is_boosted else np.where(n_trees > 0, n_trees, np.nan)[:, None]
     factor = aggregation.slope / np.atleast_2d(divisor)
@@ -202,3 +202,15 @@ def find_contributions(
         classes=forest.classes,
         notes=tuple(note for note in (restatement.remark, limits) if note),
     )
+
+
+def add_steps_plainly(
+    rows: Floats, tree: Tree, means: Floats, asked: Ints, chosen: Ints, values: Floats
+) -> None:
+    """Credit each step of the chosen rows to the variable ``asked`` at the split above it."""
+    nodes = next(find_leaves([tree], rows[chosen]))
+    while (is_below_root := nodes > 0).any():
+        chosen, nodes = chosen[is_below_root], nodes[is_below_root]
+        above = tree.parent[nodes]
+        values[asked[above], chosen] += means[nodes] - means[above]
+        nodes = above

@@ -1,0 +1,30 @@
+"""The compiled twin of ``add_steps_plainly``. Importing this loads numba."""
+
+import numpy as np
+
+from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.compiled import kernel
+from pyrf_structure.forest import Tree
+from pyrf_structure.forest.traversal_kernel import Branches, Columns, branches_of, route
+
+
+def add_steps(
+    columns: Columns, tree: Tree, means: Floats, asked: Ints, chosen: Ints, values: Floats
+) -> None:
+    _add_steps(branches_of(tree), columns, means, asked, chosen.astype(np.uint32), values)
+
+
+@kernel
+def _add_steps(
+    tree: Branches, columns: Columns, means: Floats, asked: Ints, rows: Ints, values: Floats
+) -> None:
+    left, right = tree[:2]
+    stretches = route(tree, columns, rows, np.empty(columns.shape[1], dtype=np.int32))
+    for node in range(len(left)):
+        if left[node] >= 0:
+            variable = np.uint64(asked[node])
+            for child in (left[node], right[node]):
+                for output in range(np.uint64(means.shape[1])):
+                    step = means[child, output] - means[node, output]
+                    for place in range(stretches[child, 0], stretches[child, 1]):
+                        values[variable, rows[place], output] += step
