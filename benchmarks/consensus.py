@@ -25,6 +25,7 @@ class Setting(NamedTuple):
     is_held_out: bool = True
     correlation: float = 0
     engine: str = "sklearn"
+    tasks: tuple[str, ...] = ("values", "classes")
 
 
 SETTINGS = {
@@ -36,6 +37,8 @@ SETTINGS = {
     "out-of-bag-300": Setting(72, 300, is_held_out=False),
     "correlated": Setting(48, 2_000, correlation=0.5),
     "peers": Setting(24, 2_000),
+    "12-classes": Setting(48, 2_000, tasks=("12 classes",)),
+    "12-classes-300": Setting(48, 300, tasks=("12 classes",)),
 }
 PLACED_WITHIN = 0.025 * RANGE
 LEAST_H = 0.2
@@ -54,7 +57,13 @@ def trial(name: str, seed: int, signal: str, task: str) -> list[Trial]:
         grower = RandomForestRegressor if task == "values" else RandomForestClassifier
         model = grower(max_features=4, min_samples_leaf=3, random_state=seed).fit(X, y)
     else:
-        model = prs.fit_forest(X, y, engine=setting.engine, seed=seed)
+        model = prs.fit_forest(
+            X,
+            y,
+            engine=setting.engine,
+            seed=seed,
+            task="regression" if task == "values" else "classification",
+        )
     held_out = (X_test, y_test) if setting.is_held_out else ()
     learned = prs.consensus(model, X, y, *held_out, seed=seed)
     variables = set(learned.variables.query("confirmed")["variable"])
@@ -149,7 +158,7 @@ def main() -> None:
         (name, signal, task)
         for name in args.settings or SETTINGS
         for signal, task in islice(
-            cycle(product(SIGNALS, ("values", "classes"))),
+            cycle(product(SIGNALS, SETTINGS[name].tasks)),
             round(args.share * SETTINGS[name].n_runs),
         )
     ]

@@ -77,7 +77,13 @@ def prediction() -> None:
         done = subprocess.run(["Rscript", "-e", _RANGER, *paths], capture_output=True, check=True)
         forest = prs.read_forest(paths[1])
     theirs, length = map(float, done.stdout.split())
-    ours = seconds(lambda: prs.compare(forest, "prediction", table[:300]).condensed(), 10)
+
+    def work() -> None:
+        prs.compare(forest, "prediction", table[:300]).condensed()
+
+    print(f"  before any larger job has loaded the kernels: {seconds(work, 10):.3f} s")
+    forest.predict(table)
+    ours = seconds(work, 10)
     distances = prs.compare(forest, "prediction", table[:300]).condensed("prediction")
     np.testing.assert_allclose(np.linalg.norm(distances), length, rtol=1e-6)
     report(f"{ours:.3f} s against {theirs:.3f} s; ratio", ours / theirs, most=1)

@@ -52,6 +52,9 @@ def plant(
     table.variables = set(X.columns) - set(free)
     if task == "values":
         table.y = total + rng.normal(scale=_NOISE_IN_VALUES, size=n_rows)
+    elif task == "12 classes":  # each answers to the total in its own degree
+        log_odds = np.outer(_LOG_ODDS_A_UNIT * (total - total.mean()), np.linspace(-1, 1, 12))
+        table.y = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(axis=1).astype(str)
     else:
         table.y = rng.random(n_rows) < expit(_LOG_ODDS_A_UNIT * (total - total.mean()))
     return table

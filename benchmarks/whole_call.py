@@ -28,7 +28,7 @@ model, X, y = ames_model(100, 2)
 model.fit(X, y)
 for _ in range(2):
     start = time.perf_counter()
-    analysis = prs.analyze(model, X, y, backend=sys.argv[1], n_jobs=2)
+    analysis = prs.analyze(model, X, y, backend=sys.argv[1], n_jobs=int(sys.argv[2]))
     print(time.perf_counter() - start)
 print(analysis.findings["r"])
 """
@@ -69,8 +69,10 @@ def whole_call() -> None:
     report("ten times the columns", taken["2,000 columns"] / taken["200 columns"], most=12)
 
 
-def _fresh_calls(backend: str, **environment: str) -> tuple[float, float, str]:
-    command, folder = [sys.executable, "-c", _FRESH, backend], Path(__file__).parent
+def _fresh_calls(
+    backend: str, n_jobs: int = THREADS, **environment: str
+) -> tuple[float, float, str]:
+    command, folder = [sys.executable, "-c", _FRESH, backend, str(n_jobs)], Path(__file__).parent
     done = subprocess.run(
         command,
         cwd=folder,
@@ -91,13 +93,13 @@ def with_r() -> None:
     load = ["Rscript", "-e", "options(rgl.useNULL = TRUE); loadNamespace('treespace')"]
     start = seconds(lambda: subprocess.run(load, capture_output=True, check=True), 2)
     _fresh_calls("numba")
-    runs = [(_fresh_calls("numba"), _fresh_calls("auto")) for _ in range(3)]
-    without, checked = np.median([[call[:2] for call in run] for run in runs], axis=0)
-    print(f"  {runs[0][1][2]}")
-    what = f"first call {checked[0]:.1f} s, without R {without[0]:.1f} s, R's start {start:.1f} s"
-    report(f"{what}; ratio", checked[0] / max(without[0], start), most=1.2)
-    what = f"second call {checked[1]:.1f} s, without R {without[1]:.1f} s; seconds added"
-    report(what, checked[1] - without[1], most=2)
+    for n_jobs in (THREADS, 1):
+        runs = [(_fresh_calls("numba", n_jobs), _fresh_calls("auto", n_jobs)) for _ in range(3)]
+        without, checked = np.median([[call[:2] for call in run] for run in runs], axis=0)
+        print(f"  n_jobs={n_jobs}. R's start takes {start:.1f} s. {runs[0][1][2]}")
+        first, second = (f"{checked[k]:.1f} s, without R {without[k]:.1f} s" for k in (0, 1))
+        report(f"first call {first}; ratio", checked[0] / max(without[0], start), most=1.2)
+        report(f"second call {second}; seconds added", checked[1] - without[1], most=2)
 
 
 def compiling() -> None:

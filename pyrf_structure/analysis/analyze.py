@@ -120,7 +120,10 @@ def analyze(
     forest, seed, n_threads = read_forest(model), check_seed(seed), count_workers(n_jobs)
     check_options(len(forest), n_clusters, linkage, on)
     compared, skipped = trees_to_compare(len(forest), max_compared, seed), _read_skip(skip)
-    check_options(len(compared), n_clusters, linkage, on)
+    if n_clusters != "auto" and n_clusters > len(compared):
+        raise InputError(
+            f"Cannot make {n_clusters} clusters of {len(compared)} trees; raise max_compared."
+        )
     comparisons = list(comparisons) if isinstance(comparisons, Iterator) else comparisons
     weight_of = check_request(comparisons, backend, normalize, weights)
     tolerances = read_tolerance(forest, split_tolerance)

@@ -18,10 +18,10 @@ from pyrf_structure.forest.ancestry import sum_over_subtree
 from pyrf_structure.r import session, treespace, worker
 
 _NAME = "kendall_colijn"
-_NUMBERS_OF_TREES = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 26, 32, 40)
+_NUMBERS_OF_TREES = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 26, 32, 40, 48, 60)
 _FEWEST_TREES = 4
 # Estimates, not clocks, so that the same call always checks the same pairs.
-_USUAL_SECONDS, _MOST_SECONDS = 0.8, 4.0
+_USUAL_SECONDS, _MOST_SECONDS = 1.2, 4.0
 _SECONDS_A_NODE, _SECONDS_A_SQUARED_NODE, _SECONDS_A_PAIR = 1e-5, 2e-7, 6e-4
 
 

@@ -6,17 +6,12 @@ import numpy as np
 
 from pyrf_structure._support.arrays import Floats, Ints, read_only
 from pyrf_structure._support.limits import check_memory
-from pyrf_structure.comparisons.condensed import (
-    Condensed,
-    count_pairs,
-    fill_by_blocks,
-    fill_by_rows,
-)
+from pyrf_structure.comparisons.by_summary import distances
+from pyrf_structure.comparisons.condensed import Condensed, count_pairs, fill_by_rows
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.forest.traversal import find_leaves
 
 _CELLS_A_STEP = 100_000
-_CLOSE = 1e-3
 _N_DISPUTED_ROWS = 3
 _FEWEST_ROWS_TO_SINGLE_OUT = 50
 
@@ -28,25 +23,8 @@ def prediction(job: Job) -> Condensed:
     _check_size(job, "prediction", shape[0] * shape[1])
     each_tree = output.of_each_tree(trees, rows)
     outputs: Any = np.fromiter(each_tree, np.dtype((np.float64, shape)), len(trees))
-    squares = _squared_distances(job, outputs.reshape(len(trees), -1)) / len(rows)
+    squares = distances(job, outputs, "sqeuclidean") / len(rows)
     return Condensed(squares, is_squared=True, on_disputed_rows=_on_disputed_rows(outputs))
-
-
-def _squared_distances(job: Job, outputs: Floats) -> Floats:
-    """By one matrix product. It loses the digits of very close trees, which are done again."""
-    points = outputs - outputs[0]  # unlike the mean, this keeps votes whole, and so exact
-    sizes = np.einsum("ij,ij->i", points, points)
-
-    def block(start: int, stop: int) -> Floats:
-        both = sizes[start:stop, None] + sizes[start:]
-        squares = both - 2 * points[start:stop] @ points[start:].T
-        is_close = np.triu(squares < _CLOSE * both, k=1)
-        for row in np.flatnonzero(is_close.any(axis=1)):
-            others = outputs[start:][is_close[row]]
-            squares[row, is_close[row]] = ((others - outputs[start + row]) ** 2).sum(axis=1)
-        return squares
-
-    return fill_by_blocks(job.n_trees, block, job.n_threads)
 
 
 def _on_disputed_rows(outputs: Floats) -> Floats | None:

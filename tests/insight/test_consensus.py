@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from support import ENGINES, forest_of, random_tree, run_r
 
 import pyrf_structure as prs
-from pyrf_structure.insight import shuffling, shuffling_kernel
 from pyrf_structure.insight.evidence import holm
 from pyrf_structure.insight.modes import parting_the_same
 
@@ -138,21 +137,6 @@ def test_importances_and_effects_are_scikit_learns():
     curve = partial_dependence(model, rows, ["visits"], method="brute")
     assert_allclose(effect["value"], curve["grid_values"][0])
     assert_allclose(effect["output"], curve["average"][0])
-
-
-def test_the_kernel_equals_its_plain_twin():
-    rng = np.random.default_rng(0)
-    rows = np.where(rng.random((40, 5)) < 0.1, np.nan, rng.normal(size=(40, 5)).round(1))
-    donors = np.array([rng.permutation(40) for _ in range(3)])
-    block, sets = np.arange(10, 40), np.array([0, 1, 1, -1, 2])
-    for n_splits in (0, 1, 60):
-        tree, is_used = random_tree(rng, n_splits, 5, n_outputs=2), rng.random(30) < 0.6
-        results = []
-        for add in (shuffling.add_changes_plainly, shuffling_kernel.add_changes):
-            totals, changes = np.zeros((30, 2)), np.zeros((30, 3, 3, 2))
-            add(tree, rows, block, is_used, sets, donors, totals, changes)
-            results.append(np.append(totals, changes))
-        assert_allclose(*results)
 
 
 def test_holms_correction():

@@ -2,14 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import REFERENCE, reference_csv
+from support import REFERENCE, forest_of, random_tree, reference_csv
 
 import pyrf_structure as prs
+from pyrf_structure.analysis.r_check import RCheck
 from pyrf_structure.cli import main
 from pyrf_structure.clustering import linkage, mds
 from pyrf_structure.comparisons import labels
 from pyrf_structure.comparisons.kendall_colijn import in_numpy
 from pyrf_structure.cross_checking import _check_clusters
+from pyrf_structure.r import session, worker
 
 pytestmark = [pytest.mark.r, pytest.mark.treespace]
 
@@ -83,4 +85,29 @@ def test_r_checks_a_sample_when_it_is_passed_over():
     forest = prs.read_forest(REFERENCE / "iris" / "forest.rds")
     analysis = prs.analyze(prs.merge_forests([forest, forest]))
     assert analysis.dissimilarities.backend == "numba"
-    assert "random sample of 11,175 pairs" in analysis.findings["r"]
+    assert "treespace agreed on a random sample of 1,770 pairs" in analysis.findings["r"]
+
+
+def large_trees(n_splits, n_variables):
+    rng = np.random.default_rng(0)
+    return forest_of([random_tree(rng, n_splits, n_variables) for _ in range(6)], n_variables)
+
+
+@pytest.mark.parametrize("is_embedded", [True, False])
+def test_r_checks_large_trees_in_either_process_and_can_disagree(is_embedded, monkeypatch):
+    session.require("treespace")
+    monkeypatch.setattr(session, "has_loaded", lambda package: is_embedded)
+    forest = large_trees(2_500, 40)
+    check, distances = RCheck(forest, "auto", seed=0), prs.compare(forest)
+    assert distances.condensed("kendall_colijn").min() > 0
+    assert check.result(distances).status == "ok"
+    assert check.result(prs.compare(forest.subset([1, 2, 3, 4, 5, 0]))).status == "mismatch"
+
+
+def test_r_is_not_started_for_trees_that_are_too_large(monkeypatch):
+    for r in (session, worker):
+        monkeypatch.setattr(r, "require", lambda *packages: pytest.fail("R was started"))
+    assert (
+        "too large for treespace"
+        in prs.analyze(large_trees(15_000, 30), skip="consensus").findings["r"]
+    )
