@@ -3,12 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from threadpoolctl import threadpool_limits
-
+from pyrf_structure._support.blas import one_blas_thread
 from pyrf_structure._support.cautions import Caution, collecting, warn
 from pyrf_structure._support.progress import show
 from pyrf_structure._support.threads import Submit, thread_pool
@@ -73,7 +72,6 @@ class Steps:
 @contextmanager
 def running_steps(n_threads: int) -> Iterator[Steps]:
     """The calling thread is one of them."""
-    with ExitStack() as stack:
-        if n_threads > 1:
-            stack.enter_context(threadpool_limits(1, user_api="blas"))  # the steps fill the cores
-        yield Steps(stack.enter_context(thread_pool(n_threads - 1)) if n_threads > 1 else None)
+    helpers = thread_pool(n_threads - 1) if n_threads > 1 else nullcontext()
+    with one_blas_thread(), helpers as submit:
+        yield Steps(submit)

@@ -1,7 +1,7 @@
 """``analyze``."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -204,7 +204,7 @@ def analyze(
         rule_model=rule_model,
         rule_scores=rule_scores,
         forest=forest,
-        dissimilarities=distances,
+        dissimilarities=replace(distances, sample=clustering.sample) if is_sampled else distances,
         clustering=clustering,
         verdict=verdict,
         prediction_verdict=by_prediction,

@@ -38,13 +38,14 @@ def on_rules(scores: Scorecard | None, is_held_out: bool) -> str | None:
 
 
 def on_groups(by: str, verdict: Verdict, prediction_verdict: Verdict | None, n_trees: int) -> str:
-    sentences = [f"By {by}: {verdict}."]
+    def among(one: Verdict) -> str:
+        return f", in a random {one.n_trees} of the {n_trees:,} trees" * (one.n_trees < n_trees)
+
+    sentences = [f"By {by}{among(verdict)}: {verdict}."]
     if prediction_verdict is not None and not verdict.scores.empty:
-        sentences.append(f"By their predictions: {prediction_verdict}.")
+        sentences.append(f"By their predictions{among(prediction_verdict)}: {prediction_verdict}.")
         if prediction_verdict.n_clusters > verdict.n_clusters:
             sentences.append("To see those, compare by 'prediction' and ask for 'auto' clusters.")
-    if verdict.n_trees < n_trees:
-        sentences.append(f"This was judged on a random {verdict.n_trees} of the {n_trees:,} trees.")
     return " ".join(sentences)
 
 
@@ -82,7 +83,9 @@ def on_sample(clustering: Clustering) -> str | None:
     return (
         f"A random {len(clustering.sample):,} of the {len(clustering.labels):,} trees were "
         "compared and clustered, and each of the others was given to the nearest cluster. Centre "
-        "trees and outliers are from that sample; a group too rare to be in it is not found."
+        "trees and outliers are from that sample. A sample can miss groups that are rare or close "
+        "together, and the sizes of clusters that are not stable groups can be far from those that "
+        "comparing all trees would give."
     )
 
 

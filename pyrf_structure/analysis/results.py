@@ -86,7 +86,7 @@ class Analysis(WithTables):
     forest : Forest
         The trees that were analysed.
     dissimilarities : Dissimilarities
-        From ``compare``. Where a sample was compared, its tree k is ``clustering.sample[k]``.
+        From ``compare``; of a sample, if there were too many trees.
     clustering : Clustering
         From ``cluster``.
     verdict, prediction_verdict : Verdict

@@ -43,9 +43,10 @@ def cuts_on_offer(analysis: Analysis, most_clusters: int) -> dict[int | None, Cu
     def middle(members: Ints) -> tuple[int, int]:
         key = members.tobytes()
         if key not in middles:
-            places = np.flatnonzero(np.isin(compared, members))
-            center, medoid, _ = find_center(analysis.dissimilarities, places)
-            middles[key] = compared[center], compared[medoid]
+            center, medoid, _ = find_center(
+                analysis.dissimilarities, np.intersect1d(compared, members)
+            )
+            middles[key] = center, medoid
         return middles[key]
 
     labelings: dict[int | None, Ints] = {}
@@ -63,7 +64,7 @@ def cuts_on_offer(analysis: Analysis, most_clusters: int) -> dict[int | None, Cu
 
 
 def map_of(analysis: Analysis, comparison: str, trees: Ints) -> Map:
-    matrix = analysis.dissimilarities.matrix(comparison, _places(analysis, trees))
+    matrix = analysis.dissimilarities.matrix(comparison, trees)
     distances = squareform(matrix, checks=False)
     if comparison == COMBINED:
         return Map(distances, analysis.clustering.coordinates[trees], analysis.clustering.map_share)
@@ -74,7 +75,8 @@ def map_of(analysis: Analysis, comparison: str, trees: Ints) -> Map:
 def merges_among(analysis: Analysis, trees: Ints) -> list[tuple[int, int, float]]:
     """The dendrogram of some trees, which are numbered by their place in ``trees``."""
     n_trees = analysis.dissimilarities.n_trees
-    number_of = {int(tree): place for place, tree in enumerate(_places(analysis, trees))}
+    leaves = np.searchsorted(compared_trees(analysis.clustering), trees)
+    number_of = {int(leaf): place for place, leaf in enumerate(leaves)}
     kept: list[tuple[int, int, float]] = []
     for node, (first, second, height, _) in enumerate(analysis.clustering.merges, n_trees):
         sides = [number_of[side] for side in (int(first), int(second)) if side in number_of]
@@ -84,8 +86,3 @@ def merges_among(analysis: Analysis, trees: Ints) -> list[tuple[int, int, float]
         elif sides:
             number_of[node] = sides[0]
     return kept
-
-
-def _places(analysis: Analysis, trees: Ints) -> Ints:
-    """Among the trees that were compared."""
-    return np.searchsorted(compared_trees(analysis.clustering), trees)

@@ -11,7 +11,7 @@ from pyrf_structure._support.frozen import ReadOnly
 from pyrf_structure.clustering.linkage import LINKAGES, TARGETS, cut, link
 from pyrf_structure.clustering.mds import classical_mds, share_shown
 from pyrf_structure.clustering.verdict import Verdict, assess_clusters
-from pyrf_structure.comparisons.dissimilarities import Dissimilarities, require_dissimilarities
+from pyrf_structure.comparisons.dissimilarities import Dissimilarities, renumbered
 from pyrf_structure.errors import InputError, check_choice, check_count
 
 _TIE = 1e-9
@@ -142,7 +142,7 @@ def cluster(
     >>> len(forest.subset(clustering.centers))
     3
     """
-    require_dissimilarities(dissimilarities)
+    dissimilarities = renumbered(dissimilarities)
     check_options(dissimilarities.n_trees, n_clusters, linkage, on)
     verdict = None
     if n_clusters == "auto":

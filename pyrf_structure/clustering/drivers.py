@@ -12,7 +12,7 @@ from pyrf_structure.comparisons.condensed import count_pairs, row_slices
 from pyrf_structure.comparisons.dissimilarities import (
     Dissimilarities,
     among,
-    require_dissimilarities,
+    by_place,
 )
 from pyrf_structure.errors import check_seed
 
@@ -52,7 +52,7 @@ def cluster_drivers(
     >>> prs.cluster_drivers(d, prs.cluster(d)).columns.tolist()
     ['comparison', 'share', 'agreement_without']
     """
-    require_dissimilarities(dissimilarities)
+    dissimilarities = by_place(dissimilarities)
     clustering = compared_part(clustering)
     require_same_trees(dissimilarities.n_trees, clustering)
     names, labels = dissimilarities.names, clustering.labels

@@ -11,7 +11,7 @@ from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.clustering.cluster import Clustering, compared_part, require_same_trees
 from pyrf_structure.comparisons import nodes
 from pyrf_structure.comparisons.condensed import row_slices
-from pyrf_structure.comparisons.dissimilarities import Dissimilarities, require_dissimilarities
+from pyrf_structure.comparisons.dissimilarities import Dissimilarities, by_place
 from pyrf_structure.comparisons.job import Job
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.forest import require_forest
@@ -64,7 +64,7 @@ def t_tests(
     4
     """
     require_forest(forest)
-    require_dissimilarities(dissimilarities)
+    dissimilarities = by_place(dissimilarities)
     require_same_trees(len(forest), clustering)
     if clustering.sample is not None:
         forest, clustering = forest.subset(clustering.sample), compared_part(clustering)

@@ -16,7 +16,7 @@ from pyrf_structure.clustering.stability import prediction_strengths, stabilitie
 from pyrf_structure.comparisons.dissimilarities import (
     Dissimilarities,
     combined_step,
-    require_dissimilarities,
+    renumbered,
     to_trees,
 )
 from pyrf_structure.comparisons.registry import FOLLOW_A_SPENT_ROOT, FOLLOW_THE_ROOT
@@ -154,7 +154,7 @@ def assess_clusters(
     >>> np.bincount(verdict.labels).tolist()
     [30, 10]
     """
-    require_dissimilarities(dissimilarities)
+    dissimilarities = renumbered(dissimilarities)
     most_groups = check_count("max_clusters", max_clusters, minimum=2)
     rng = np.random.default_rng(check_seed(seed))
     sample = sample_indices(dissimilarities.n_trees, MOST_JUDGED_TREES, rng)

@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.spatial.distance import squareform
 
 from pyrf_structure._support.arrays import Floats, Ints
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.frozen import ReadOnly
-from pyrf_structure._support.limits import check_memory
+from pyrf_structure._support.limits import MAX_TREES, check_memory
 from pyrf_structure.comparisons.combining import NORMALIZATIONS, Weights, combine, read_weights
 from pyrf_structure.comparisons.condensed import Condensed, count_pairs, pair_positions
 from pyrf_structure.comparisons.roots import Roots
@@ -38,6 +39,9 @@ class Dissimilarities(ReadOnly):
         How each matrix is scaled before the sum.
     weights : mapping
         Each comparison's weight in the sum, by name.
+    sample : numpy.ndarray or None
+        Where ``analyze`` compared only some trees, their numbers in the forest. Row k of the whole
+        matrix is then tree ``sample[k]``.
 
     Examples
     --------
@@ -54,10 +58,12 @@ class Dissimilarities(ReadOnly):
     weights: Mapping[str, float]
     _parts: Mapping[str, Condensed]
     _roots: Roots | None = None  # files of format 1 lack them
+    sample: Ints | None = None
 
     def __repr__(self) -> str:
+        which = "" if self.sample is None else ", listed in .sample"
         return (
-            f"Dissimilarities({self.n_trees:,} trees; {', '.join(self.names)}; "
+            f"Dissimilarities({self.n_trees:,} trees{which}; {', '.join(self.names)}; "
             f"normalize={self.normalize!r}, backend={self.backend!r})"
         )
 
@@ -82,7 +88,7 @@ class Dissimilarities(ReadOnly):
         name : str, default "combined"
             A comparison's name, ``"combined"`` or ``"shared_labels"``.
         trees : list of int, optional
-            Only these trees, in this order.
+            Only these trees, in this order, as the forest numbers them.
 
         Returns
         -------
@@ -98,7 +104,7 @@ class Dissimilarities(ReadOnly):
         (2, 2)
         """
         part = self._part(name)
-        chosen = np.arange(self.n_trees) if trees is None else tree_numbers(trees, self.n_trees)
+        chosen = np.arange(self.n_trees) if trees is None else self._places_of(trees)
         check_memory(12 * len(chosen) ** 2, "The square matrix", "use condensed() or fewer trees")
         if trees is None:
             return squareform(part.values if name == COMBINED else part.decode(), checks=False)
@@ -133,7 +139,7 @@ class Dissimilarities(ReadOnly):
         Returns
         -------
         pandas.DataFrame
-            One row a pair: ``i``, ``j``, and a column for every name.
+            One row a pair: the forest's trees ``i`` and ``j``, and a column for every name.
 
         Examples
         --------
@@ -144,8 +150,9 @@ class Dissimilarities(ReadOnly):
         190
         """
         first, second = np.triu_indices(self.n_trees, 1)
+        numbers = np.arange(self.n_trees) if self.sample is None else self.sample
         columns = {name: self.condensed(name) for name in (*self._parts, COMBINED)}
-        return pd.DataFrame({"i": first, "j": second} | columns)
+        return pd.DataFrame({"i": numbers[first], "j": numbers[second]} | columns)
 
     def recombine(
         self,
@@ -197,6 +204,14 @@ class Dissimilarities(ReadOnly):
             _parts={name: self._parts[name] for name in kept},
         )
 
+    def _places_of(self, trees: Iterable[int]) -> Ints:
+        if self.sample is None:
+            return tree_numbers(trees, self.n_trees)
+        numbers = tree_numbers(trees, MAX_TREES)
+        if len(absent := np.setdiff1d(numbers, self.sample)):
+            raise InputError(f"Tree {absent[0]} was not compared; choose from those in .sample.")
+        return np.searchsorted(self.sample, numbers)
+
     def _part(self, name: str) -> Condensed:
         check_choice("The comparison", name, (*self._parts, COMBINED))
         return self._combined if name == COMBINED else self._parts[name]
@@ -204,6 +219,25 @@ class Dissimilarities(ReadOnly):
     @cached_property
     def _combined(self) -> Condensed:
         return Condensed(combine(self._parts, self.weights, self.normalize, self.n_trees))
+
+
+def by_place(dissimilarities: Dissimilarities) -> Dissimilarities:
+    """With the trees of a sample numbered from 0."""
+    require_dissimilarities(dissimilarities)
+    return (
+        dissimilarities if dissimilarities.sample is None else replace(dissimilarities, sample=None)
+    )
+
+
+def renumbered(dissimilarities: Dissimilarities) -> Dissimilarities:
+    """``by_place``, for a result in which the user will see those numbers."""
+    plain = by_place(dissimilarities)
+    if plain is not dissimilarities:
+        warn(
+            "These distances are of a sample, so the result's tree k is the forest's "
+            "dissimilarities.sample[k]; analyze gives the forest's own numbers."
+        )
+    return plain
 
 
 def among(dissimilarities: Dissimilarities, trees: Iterable[int]) -> Dissimilarities:
@@ -217,7 +251,7 @@ def among(dissimilarities: Dissimilarities, trees: Iterable[int]) -> Dissimilari
         for name, part in parts.items()
     }
     roots = None if dissimilarities._roots is None else dissimilarities._roots.of_trees(chosen)
-    return replace(dissimilarities, n_trees=len(chosen), _parts=taken, _roots=roots)
+    return replace(dissimilarities, n_trees=len(chosen), _parts=taken, _roots=roots, sample=None)
 
 
 def on_the_scale_of(dissimilarities: Dissimilarities, reference: Dissimilarities) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.blas import one_blas_thread
 from pyrf_structure._support.cautions import collecting, warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure._support.threads import count_workers
@@ -101,6 +102,7 @@ def consensus(
     return find_consensus(forest, training, test, check_seed(seed), of_class, count_workers(n_jobs))
 
 
+@one_blas_thread()
 def find_consensus(
     forest: Forest,
     training: Cases | None,

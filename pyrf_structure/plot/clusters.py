@@ -20,7 +20,7 @@ from pyrf_structure.clustering.cluster import (
     require_same_trees,
 )
 from pyrf_structure.comparisons import Dissimilarities
-from pyrf_structure.comparisons.dissimilarities import require_dissimilarities
+from pyrf_structure.comparisons.dissimilarities import by_place
 from pyrf_structure.errors import InputError, check_count
 from pyrf_structure.plot import style
 from pyrf_structure.plot.geometry import Dendrogram, evenly_spaced, lay_out_dendrogram
@@ -66,7 +66,7 @@ def heatmap(
     >>> distances = prs.compare(forest, backend="python")
     >>> figure = prs.plot.heatmap(distances, prs.cluster(distances, 3))
     """
-    require_dissimilarities(dissimilarities)
+    dissimilarities = by_place(dissimilarities)
     n_trees = dissimilarities.n_trees
     part = compared_part(clustering)
     require_same_trees(n_trees, part)

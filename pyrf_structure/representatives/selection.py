@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyrf_structure._support.blas import one_blas_thread
 from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.progress import progress
 from pyrf_structure.errors import InputError, check_count, check_seed, refuse_targets
@@ -90,6 +91,7 @@ def select_trees(
     return _fewest(make_pool(probes), checking, fidelity, refit)
 
 
+@one_blas_thread()
 def select(pool: Pool, n_trees: int, *, refit: bool) -> Forest:
     return _as_forest(pool, next(islice(growing_selections(pool), n_trees - 1, None)), refit)
 
@@ -104,6 +106,7 @@ def _as_forest(pool: Pool, candidates: list[int], refit: bool) -> Forest:
     return replace(small, notes=(*small.notes, *notes), options={**small.options, "refit": refit})
 
 
+@one_blas_thread()
 def _fewest(pool: Pool, checking: Probes, wanted: float, refit: bool) -> Forest:
     """On the spare rows themselves, trees would agree because they were all grown on them."""
     forest, output = pool.forest, pool.forest.output

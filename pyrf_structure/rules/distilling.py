@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
+from pyrf_structure._support.blas import one_blas_thread
 from pyrf_structure._support.cautions import collecting
 from pyrf_structure.errors import check_count, check_seed, refuse_targets
 from pyrf_structure.forest import Aggregation, Forest
@@ -74,6 +75,7 @@ def distill(
     return find_rules(probes, X, *sizes, seed)
 
 
+@one_blas_thread()
 def find_rules(probes: Probes, X: Any, n_rules: int, max_conditions: int, seed: int) -> RuleModel:
     """``X`` is the table that the probes' cases were taken from."""
     rng, reader = np.random.default_rng(seed), make_reader(probes.forest)

@@ -109,7 +109,7 @@ RECORDS = {
     ),
     "Dissimilarities": Record(
         Dissimilarities,
-        ("n_trees", "backend", "normalize", "weights", "parts", "roots"),
+        ("n_trees", "backend", "normalize", "weights", "parts", "roots", "sample"),
         held_in={"parts": "_parts", "roots": "_roots"},
     ),
     "Evaluation": Record(

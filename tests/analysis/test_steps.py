@@ -11,9 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from support import forest_of, random_tree
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pyrf_structure as prs
 from pyrf_structure._support import steps as running
+from pyrf_structure._support.blas import one_blas_thread
 from pyrf_structure._support.progress import progress
 from pyrf_structure.analysis import grouping
 from pyrf_structure.cli import main
@@ -49,6 +51,29 @@ def test_a_step_that_is_left_out_changes_no_other(whole, step, tmp_path):
     prs.write_report(analysis, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert page.count("This step was left out") == (step != "predictions")
+
+
+def test_a_report_of_little_tells_no_untruth(tmp_path):
+    analysis = prs.analyze(MODEL, X, Y, backend="python", skip=ALL[:3], max_compared=15)
+    prs.write_report(analysis, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("This step was left out") == 3
+    assert "was saved" not in page
+    assert "By structure, in a random 15 of the 20 trees: " in page
+    assert "By their predictions: " in page
+
+
+def test_overlapping_calls_give_blas_its_threads_back():
+    def counts():
+        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+    with threadpool_limits(2, user_api="blas"):
+        before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() == {1}
+        assert counts() == before
 
 
 def test_without_the_consensus_seen_test_rows_are_still_noticed():
@@ -148,11 +173,19 @@ def test_a_sampled_analysis_counts_trees_as_the_forest_does(tmp_path, monkeypatc
     alone = prs.cluster(distances, "auto")
     assert_array_equal(clustering.centers, sample[alone.centers])
     assert_array_equal(analysis.to_frame().dropna(subset="mds_1")["tree"], sample)
+    own = analysis.dissimilarities
+    assert_allclose(own.matrix(trees=clustering.centers), distances.matrix(trees=alone.centers))
+    assert set(own.to_frame()[["i", "j"]].to_numpy().ravel()) == set(sample)
+    with pytest.raises(prs.InputError, match="was not compared"):
+        own.matrix(trees=np.setdiff1d(range(60), sample))
+    with pytest.warns(prs.DataWarning, match=r"sample\[k\]"):
+        assert_array_equal(prs.cluster(own, "auto").centers, alone.centers)
+    pd.testing.assert_frame_equal(prs.cluster_drivers(own, clustering), analysis.drivers)
     drawn = prs.plot.dendrogram(clustering).axes[0].get_xticklabels()
     assert sorted(int(label.get_text()) for label in drawn) == sample.tolist()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         expected = prs.t_tests(forest.subset(sample), distances, alone)
-        pd.testing.assert_frame_equal(prs.t_tests(forest, distances, clustering), expected)
+        pd.testing.assert_frame_equal(prs.t_tests(forest, own, clustering), expected)
     prs.write_report(analysis, tmp_path / "report.html")
     assert "A random 60 of the 700 trees" in (tmp_path / "report.html").read_text()
