@@ -119,6 +119,8 @@ def find_columns(names: Sequence[str], columns: Sequence[str]) -> list[int]:
     renamed: dict[str, list[int]] = {}
     for position, column in enumerate(columns):
         exact.setdefault(column, []).append(position)
+    needs_aliases = not all(name in exact for name in names)
+    for position, column in enumerate(columns if needs_aliases else ()):
         for alias in {_r_name(column), f"`{column}`", column.strip(), column.replace(" ", "_")}:
             renamed.setdefault(alias, []).append(position)
     found = {

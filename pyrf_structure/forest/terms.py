@@ -139,7 +139,7 @@ def add_terms(names: Iterable[str], terms: Mapping[str, Term], X: Any) -> Any:
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series | None:
     """The one column that goes by this name, if there is one."""
     try:
-        (position,) = find_columns([name], list(map(str, frame.columns)))
+        (position,) = find_columns([name], list(map(str, frame.columns.tolist())))
     except InputError:
         return None
     return frame.iloc[:, position]
