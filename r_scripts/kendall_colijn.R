@@ -89,7 +89,8 @@ kendall_colijn <- function(tables) {
   # A label that no two trees share counts in no pair, and findMRCIs is slow on many nodes.
   once <- lapply(tables, once_only)
   labels <- unlist(lapply(once, names))
-  shared <- lapply(once, function(nodes) nodes[names(nodes) %in% labels[duplicated(labels)]])
+  repeated <- unique(labels[duplicated(labels)])
+  shared <- lapply(once, function(nodes) nodes[names(nodes) %in% repeated])
   depths <- Map(mrci_depths, tables, shared)
   rows <- lapply(seq_along(depths), function(tree) distances_to_later_trees(depths, tree)[1, ])
   values <- as.numeric(unlist(rows))

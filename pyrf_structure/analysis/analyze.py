@@ -119,7 +119,7 @@ def analyze(
     """
     forest, seed, n_threads = read_forest(model), check_seed(seed), count_workers(n_jobs)
     check_options(len(forest), n_clusters, linkage, on)
-    compared, skipped = trees_to_compare(len(forest), max_compared, seed), _read_skip(skip)
+    compared, skipped = trees_to_compare(len(forest), max_compared, seed), read_skip(skip)
     if n_clusters != "auto" and n_clusters > len(compared):
         raise InputError(
             f"Cannot make {n_clusters} clusters of {len(compared)} trees; raise max_compared."
@@ -134,8 +134,7 @@ def analyze(
     in_r = RCheck(sample, backend, seed) if "kendall_colijn" in weight_of else None
     with collecting() as about_rows:
         given, test = read_cases(forest, X, y), read_cases(forest, X_test, y_test, "_test")
-    skipped_anyway = _impossible_steps(forest, given)
-    wanted = set(OPTIONAL_STEPS) - skipped - skipped_anyway
+    wanted = set(OPTIONAL_STEPS) - skipped - _impossible_steps(forest, given)
 
     def compare(trees: Forest, backend: str) -> Dissimilarities:
         job = Job(trees, given.rows if given else None, n_threads, tolerances)
@@ -154,7 +153,8 @@ def analyze(
             learning = steps.start("overlap", _warn_of_overlap, forest, given, test)
         with collecting() as about_model:
             model_checks = steps.run("model check", check_model, forest, X, y, seed)
-        for caution in (about_rows := list(dict.fromkeys(about_rows + about_model))):
+        about_rows = list(dict.fromkeys(about_rows + about_model))
+        for caution in about_rows:
             warn(caution.message)
         distances = steps.run("comparing", compare, sample, backend)
         distilling = judging = evaluating = None
@@ -236,9 +236,11 @@ def analyze(
     )
 
 
-def _read_skip(skip: str | Iterable[str] | None) -> set[str]:
-    names = list(skip) if isinstance(skip, Iterable) and not isinstance(skip, str) else [skip]
-    for name in (names := [] if skip is None else names):
+def read_skip(skip: str | Iterable[str] | None) -> set[str]:
+    if skip is None:
+        return set()
+    names = [skip] if isinstance(skip, str) or not isinstance(skip, Iterable) else list(skip)
+    for name in names:
         check_choice("A step to skip", name, OPTIONAL_STEPS)
     return set(map(str, names))
 

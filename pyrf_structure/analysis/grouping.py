@@ -70,8 +70,6 @@ def extend_to_all(
     labelings = [grouping.clustering.labels, np.asarray(grouping.verdict.labels)]
     clusters, groups = assign(labelings, compared, n_trees, distances, compare, seed)
     verdict = verdict_on_all(grouping.verdict, groups, compared)
-    if grouping.clustering.verdict is not None:
-        clusters = groups
     clustering = clustering_of_all(grouping.clustering, clusters, compared, verdict)
     return replace(grouping, clustering=clustering, verdict=verdict)
 

@@ -36,7 +36,8 @@ class Evaluation(WithTables):
         ``refitted_trees``, ``summary_tree``): ``n_trees``, ``fidelity`` to the forest and, given
         targets, ``score``. The row for random trees is a mean over 50 draws.
     selected, refitted : Forest
-        As many trees as there are clusters, from ``select_trees``. They need not be the same trees.
+        As many trees as there are clusters, chosen as by ``select_trees`` on three quarters of
+        ``X``. They need not be the same trees.
     summary_tree : Forest
         One small tree distilled from the forest.
     rules : pandas.DataFrame

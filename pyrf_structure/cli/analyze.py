@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     require_room("matplotlib")
     from pyrf_structure._support.folders import check_folder, staged_folder
     from pyrf_structure.analysis import analyze
-    from pyrf_structure.analysis.analyze import OPTIONAL_STEPS
+    from pyrf_structure.analysis.analyze import read_skip
     from pyrf_structure.comparisons import COMPARISONS, THESIS_COMPARISONS
     from pyrf_structure.errors import InputError, check_choice
     from pyrf_structure.insight.showing import as_text
@@ -76,8 +76,7 @@ def run(args: argparse.Namespace) -> int:
         check_choice("A format", name, FORMATS)
     for name in args.comparisons or ():
         check_choice("A comparison", name, COMPARISONS)
-    for name in args.skip:
-        check_choice("A step to skip", name, OPTIONAL_STEPS)
+    skip = read_skip(args.skip)
     if args.backend == "r":
         session.require(*treespace.PACKAGES)
     results = [(args.out / name).resolve() for name in ANALYSIS.outputs]
@@ -102,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
         seed=args.seed,
         n_jobs=args.jobs,
         split_tolerance=args.split_tolerance,
-        skip=args.skip,
+        skip=skip,
         max_compared=args.max_compared,
     )
     with staged_folder(args.out, ANALYSIS) as folder:

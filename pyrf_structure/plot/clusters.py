@@ -236,10 +236,8 @@ def mds(clustering: Clustering, cluster: int | None = None, *, ax: Axes | None =
     trees = compared_trees(clustering)
     size = _dot_size(int(np.isin(clustering.labels[trees], clusters).sum()))
     for label in clusters:
-        (x, y), center = (
-            points[trees[clustering.labels[trees] == label]].T,
-            clustering.centers[label],
-        )
+        x, y = points[trees[clustering.labels[trees] == label]].T
+        center = clustering.centers[label]
         color = cluster_color(label)
         ax.scatter(x, y, s=size, c=color, alpha=0.75, linewidths=0)
         ax.scatter(*points[center], **_star([label], size=170))
