@@ -23,8 +23,9 @@ has_r_packages() {
   Rscript -e 'invisible(lapply(c("randomForest", "ape", "treespace", "ranger"), find.package))' >/dev/null 2>&1
 }
 
-has_caret() {
-  Rscript -e 'invisible(lapply(c("caret", "e1071"), find.package))' >/dev/null 2>&1
+has_models_to_test() {
+  Rscript -e 'invisible(lapply(commandArgs(TRUE), find.package))' \
+    caret e1071 themis ipred party partykit gbm >/dev/null 2>&1
 }
 
 has_rpy2() {
@@ -66,8 +67,9 @@ if [ "${WITH_R:-yes}" != no ]; then
   has_r_packages ||
     apt_install r-base-dev r-cran-randomforest r-cran-ape r-cran-treespace r-cran-ranger ||
     echo "R's packages cannot be installed here; going on without them."
-  if [ "$purpose" = test ] && ! has_caret; then
-    apt_install r-cran-caret r-cran-e1071 || echo "caret cannot be installed here; its tests will skip."
+  if [ "$purpose" = test ] && ! has_models_to_test; then
+    apt_install r-cran-{caret,e1071,themis,ipred,party,partykit,gbm} ||
+      echo "caret and R's other tree packages cannot be installed here; their tests will skip."
   fi
   if command -v Rscript >/dev/null && ! has_rpy2; then
     install_rpy2 || echo "rpy2 cannot be built here; going on without R."

@@ -3,7 +3,7 @@ import subprocess
 from functools import cache
 
 from hypothesis import HealthCheck, settings
-from support import AXE, skip_unless_required
+from support import AXE, OLD_RSCRIPT, skip_unless_required
 
 from pyrf_structure.r.probe import installation
 
@@ -31,8 +31,10 @@ def has_r_packages(*names):
 IS_PRESENT = {
     "r": lambda: {"randomForest", "ranger"} <= set(installation().packages),
     "treespace": lambda: {"ape", "treespace"} <= set(installation().packages),
-    "caret": lambda: has_r_packages("caret", "e1071"),
+    "caret": lambda: has_r_packages("caret", "e1071", "recipes"),
     "tidymodels": lambda: has_r_packages("parsnip", "workflows", "recipes", "tailor"),
+    "r_trees": lambda: has_r_packages("rpart", "ipred", "party", "partykit", "gbm"),
+    "old_ranger": lambda: OLD_RSCRIPT is not None,
     "browser": lambda: shutil.which("chromium") is not None,
     "axe": AXE.exists,
     "firefox": lambda: all(map(shutil.which, ["firefox", "geckodriver"])),

@@ -16,6 +16,7 @@ from pyrf_structure.forest.tree import ARRAY_NAMES
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
 FIXTURES = ROOT / "tests" / "fixtures"
+OLD_RSCRIPT = os.environ.get("PYRF_STRUCTURE_OLD_RSCRIPT")
 AXE = ROOT / ".venv" / "node_modules" / "axe-core" / "axe.min.js"
 
 ENGINES = ["sklearn", pytest.param("r", marks=pytest.mark.r)]
@@ -91,6 +92,14 @@ def run_r(code):
     result = subprocess.run(["Rscript", "-"], input=code, capture_output=True, text=True, cwd=ROOT)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def run_r_script(*arguments, is_old=False):
+    rscript = OLD_RSCRIPT if is_old else "Rscript"
+    # A live R has put its own libraries in the environment.
+    env = {key: value for key, value in os.environ.items() if not (is_old and key[:2] == "R_")}
+    result = subprocess.run([rscript, *arguments], capture_output=True, text=True, env=env)
+    assert result.returncode == 0, result.stderr
 
 
 def assert_same_forest(first, second):

@@ -13,6 +13,7 @@ from pyrf_structure.insight.dependence import totals_plainly
 from pyrf_structure.insight.dependence_kernel import compiled_totals
 from pyrf_structure.insight.shuffling import changes_plainly
 from pyrf_structure.insight.shuffling_kernel import Shuffler
+from pyrf_structure.readers.undecided import Node, Question, build_tree
 from pyrf_structure.rules import counting, counting_kernel
 
 N_ROWS = 90
@@ -88,3 +89,22 @@ def test_swaps():
     plain = counting.plain_swap_gains(by_both, by_new, by_old, 0.5)
     assert_allclose(counting_kernel.swap_gains(*by_both, *by_new, *by_old, 0.5), plain)
     assert 0 < np.isinf(plain).mean() < 1
+
+
+def test_walks_by_surrogates(rows):
+    rng = np.random.default_rng(1)
+
+    def grow(depth):
+        if not depth:
+            return Node(rng.random(1))
+        questions = [Question(k, 0.1, rng.choice([-1, 1])) for k in rng.integers(4, size=2)]
+        questions.insert(rng.integers(3), Question(4, sides=rng.integers(-1, 2, 4)))
+        children = [grow(depth - 1), grow(depth - 1)]
+        return Node(
+            rng.random(1), 0, questions[: rng.integers(1, 4)], children, rng.integers(-1, 2)
+        )
+
+    tree = build_tree(grow(5))
+    reached = traversal_kernel.walk(tree, traversal_kernel.columns_for([tree], rows))
+    assert_array_equal(reached, traversal._walk_by_level(tree, rows))
+    assert 0 < tree.is_leaf[reached].mean() < 1

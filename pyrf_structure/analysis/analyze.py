@@ -75,7 +75,8 @@ def analyze(
     model : object or path
         A Forest, or anything that ``read_forest`` takes.
     X, y : array-like
-        The training rows, and their targets. Without rows only structure is analysed.
+        The training rows, and their targets. Without rows only structure is analysed. For a
+        survival forest, ``y`` has two columns: the time, and whether the event happened.
     X_test, y_test : array-like
         Rows that the forest has not seen. They confirm the consensus, and fidelity and scores are
         measured on them. Without, out-of-bag rows confirm, and a quarter of ``X`` gives fidelity
@@ -185,7 +186,7 @@ def analyze(
     by = "structure" if distances.names == THESIS_COMPARISONS else ", ".join(distances.names)
     sentences = {
         "learned": learned and findings.on_learned(learned, about_test_rows),
-        "rules": findings.on_rules(rule_scores, is_held_out=test is not None),
+        "rules": findings.on_rules(forest, rule_scores, is_held_out=test is not None),
         "groups": findings.on_groups(by, verdict, by_prediction, len(forest)),
         "clusters": findings.on_clusters(clustering, verdict, drivers, profiles),
         "sample": findings.on_sample(clustering),
@@ -246,19 +247,18 @@ def read_skip(skip: str | Iterable[str] | None) -> set[str]:
 
 
 def _impossible_steps(forest: Forest, given: Cases | None) -> set[str]:
-    """A boosted model's trees can still be compared where it does not predict, or has few rows."""
-    if not given:
+    """Trees can still be compared where the model does not predict, or has few rows."""
+    if not given or forest.aggregation.why_no_output:
         return {"rules", "representatives", "predictions"}
     if not forest.is_boosted:
         return set()
-    predicts = forest.tree_ids is None and not forest.aggregation.unread
-    has_rules = predicts and given.n_given >= FEWEST_TO_SPLIT
+    has_rules = forest.tree_ids is None and given.n_given >= FEWEST_TO_SPLIT
     return {"representatives", "predictions", *([] if has_rules else ["rules"])}
 
 
 def _warn_of_overlap(forest: Forest, given: Cases | None, test: Cases | None) -> Consensus | None:
     """In place of the consensus, which does so too: the other steps' scores rest on it."""
-    if test is not None and test.target is not None:
+    if test is not None and test.outcome is not None and not forest.aggregation.why_no_output:
         without_training_rows(forest, given, test)
     return None
 

@@ -11,6 +11,7 @@ from pyrf_structure.comparisons import Dissimilarities
 from pyrf_structure.cross_checking import Step
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.describing import figure
+from pyrf_structure.forest.predicting import why_takes_no_rows
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.sentences import tell
 from pyrf_structure.insight.showing import listed
@@ -31,9 +32,15 @@ def on_learned(learned: Consensus, cautions: list[Caution]) -> str:
     return "\n".join(" ".join(text.split()) for text in tell(learned) if text not in repeated)
 
 
-def on_rules(scores: Scorecard | None, is_held_out: bool) -> str | None:
+def on_rules(forest: Forest, scores: Scorecard | None, is_held_out: bool) -> str | None:
+    if reason := _why_no_predictions(forest):
+        return f"There are no rules, since they imitate predictions, and {reason}."
     if scores is None:
         return None
+    if reason := forest.aggregation.why_no_scores:
+        return f"{summary_of(scores)} They are scored on that alone, since {reason}."
+    if forest.aggregation.is_risk:
+        return f"{summary_of(scores)} They imitate the risk score, and are not scored on survival."
     return summary_of(scores) + ("" if is_held_out else " How well they predict takes test rows.")
 
 
@@ -95,10 +102,12 @@ def on_skipped(steps: list[str]) -> str | None:
 
 def on_representatives(forest: Forest, evaluation: Evaluation | None, has_overlap: bool) -> str:
     if forest.is_boosted:
-        return (
-            "No few trees stand for this model: in boosting each fits the errors of those before, "
-            "and in a multiclass XGBoost or LightGBM forest each scores one class."
-        )
+        cause = "in boosting each fits the errors of those before"
+        if len(forest.classes or ()) > 2 and forest.source in ("XGBoost", "LightGBM"):
+            cause += f", and in a multiclass {forest.source} forest each scores one class"
+        return f"No few trees stand for this model: {cause}."
+    if reason := _why_no_predictions(forest):
+        return f"How well a few trees stand for the forest is not measured, since {reason}."
     if evaluation is None:
         return "No rows were given, so how well a few trees stand for the forest is not measured."
     table = evaluation.representatives.set_index("method")
@@ -172,3 +181,7 @@ def on_r(dissimilarities: Dissimilarities, check: Step | None, asked: str) -> st
         f"R confirmed the numbers: {dissimilarities.backend} computed Kendall-Colijn for speed, "
         f"and R's treespace agreed on a random sample of {check.checked}."
     )
+
+
+def _why_no_predictions(forest: Forest) -> str | None:
+    return forest.aggregation.why_no_output or why_takes_no_rows(forest)

@@ -13,6 +13,8 @@ def check_model(forest: Forest, X: Any, y: Any, seed: int) -> tuple[ModelCheck, 
 
     ``X`` and ``y`` may be None. A forest that has no witness gives no checks.
     """
+    if forest.aggregation.unmodelled:
+        return ()
     checks = tuple(witness(forest, X, y, seed) for witness in forest._witnesses)
     for check in checks:
         if check.n_different:
@@ -35,6 +37,8 @@ def describe_no_check(forest: Forest) -> str | None:
     """None for a forest from ``fit_forest``, whose rows and trees we handled ourselves."""
     if "engine" in forest.options:
         return None
+    if forest.aggregation.unmodelled:
+        return f"No predictions were checked, since {forest.aggregation.why_no_output}."
     return (
         "The predictions were not checked against the model's own: the live model is not at "
         "hand, and none that it made are kept."

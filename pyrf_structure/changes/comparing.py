@@ -1,5 +1,6 @@
 """``compare_forests``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyrf_structure.changes.reseeding import draw_contrasts, set_against_seeds
 from pyrf_structure.changes.results import Change
 from pyrf_structure.changes.sides import MOST_TREES, Side, read_sides, table_of
 from pyrf_structure.errors import InputError, check_seed
+from pyrf_structure.forest import Forest
 from pyrf_structure.forest.cases import with_targets
 from pyrf_structure.forest.conditions import are_met, rule_as_tree
 from pyrf_structure.insight.overlap import seen_in_training
@@ -106,7 +108,7 @@ def compare_forests(first: Any, second: Any, X: Any, y: Any = None, seed: int = 
         cuts=cuts,
         map=None if seeds is None else seeds.map,
         n_rows=len(table),
-        target_name=forests[0].target_name or forests[1].target_name or _name_of(y),
+        target_name=_target_name(forests, y),
         classes=forests[0].classes,
         untested_because=untested,
         notes=tuple(notes),
@@ -118,8 +120,11 @@ def compare_forests(first: Any, second: Any, X: Any, y: Any = None, seed: int = 
     )
 
 
-def _name_of(y: Any) -> str | None:
-    return y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+def _target_name(forests: Sequence[Forest], y: Any) -> str | None:
+    if forests[0].aggregation.is_risk:
+        return "risk score"
+    given = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else None
+    return forests[0].target_name or forests[1].target_name or given
 
 
 def _means(sides: tuple[Side, Side]) -> pd.DataFrame:

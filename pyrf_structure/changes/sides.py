@@ -76,7 +76,7 @@ class Side:
         aggregation, output = self.forest.aggregation, self.forest.output
         trees, restated = self.sample.trees, self.cases.restated[rows]
         outputs = np.array([one[:, self.shown] for one in output.of_each_tree(trees, restated)])
-        if aggregation.link == "identity" and self.forest.classes is None:
+        if aggregation.is_linear and self.forest.classes is None:
             outputs = aggregation.slope * outputs + np.asarray(aggregation.intercept or 0)
         leaves = np.array(list(find_leaves(trees, restated)))
         return ByTree(outputs, leaves, _resamples_rows(self.forest), self.forest.classes is None)

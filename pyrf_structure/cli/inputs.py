@@ -1,6 +1,7 @@
 """The flags that say which table and which forest, and what they lead to."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from pyrf_structure.forest import Forest
 
 _FOR_FITTING = ("engine", "trees", "task", "holdout")
+_ONE_TARGET = ("classification", "regression")
 _FOR_READING = ("allow_pickle", "variable", "feature_names", "classes", "levels", "missing_marker")
 
 
@@ -62,7 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "table", nargs="?", type=Path, help="a CSV, TSV, Excel, Parquet or .rds file"
     )
-    parser.add_argument("--target", metavar="COLUMN", help="the column to predict")
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="the column to predict; for survival, TIME,STATUS"
+    )
     add_seed_and_jobs(parser)
     add = parser.add_argument_group("growing a forest").add_argument
     add("--engine", choices=["auto", "r", "sklearn"], help="default: R if it is there")
@@ -79,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_model_arguments(group: "argparse._ArgumentGroup") -> None:
     add = group.add_argument
     add("--allow-pickle", action="store_true", help="load a pickle, which RUNS any code in it")
-    add("--variable", metavar="NAME", help="which model of an .RData file")
+    add("--variable", metavar="NAME", help="which model of an .RData file or a list")
     add("--feature-names", type=names, metavar="A,B", help="for a model that keeps none")
     add("--classes", type=names, metavar="A,B", help="for a model that keeps none")
     add("--levels", action="append", metavar="COLUMN=A,B", help="categories in training order")
@@ -124,8 +128,20 @@ def read_rows(
     if target is None:
         return table, None
     table = table.rename(columns=str)
-    check_columns("the target", target, table.columns)
-    return table.drop(columns=target), table[target]
+    chosen = target if target in table else _several_targets(target, table.columns, models)
+    check_columns("the target", chosen, table.columns)
+    return table.drop(columns=chosen), table[chosen]
+
+
+def _several_targets(target: str, columns: Any, models: Sequence["Forest"]) -> str | list[str]:
+    """A target that is no column may list several, for a model that takes them."""
+    several = names(target)
+    if not models and len(several) > 1 and {*several} <= {*columns}:
+        raise InputError(
+            "A forest is grown here on one target. For survival, fit it with ranger or "
+            "scikit-survival, and give it as --model."
+        )
+    return several if any(model.task not in _ONE_TARGET for model in models) else target
 
 
 def _mixed_categories(models: Sequence["Forest"]) -> list[str]:
@@ -153,19 +169,24 @@ def load(args: argparse.Namespace) -> Inputs:
     print(f"{'Read' if args.model else 'Grew'} {forest!r}.")
     for note in plain_notes(forest.notes):
         print(f"  {note}")
-    if X is not None and y is None and forest.target_name in X:
+    if X is not None and y is None and (target := _own_target(forest, X)):
         print(f"  The model's target is {forest.target_name!r}.")
-        y, y_test = (
-            X[forest.target_name],
-            None if X_test is None else X_test.get(forest.target_name),
-        )
+        y, y_test = X[target], None if X_test is None else X_test.get(target)
     if X is not None and forest.needs_transform and forest.transform is None:
+        steps = f" ({', '.join(forest.transform_steps)})" if forest.transform_steps else ""
         warn(
-            "The table is not used: this model splits on preprocessed columns, and its file does "
-            "not hold steps that can be run here. In Python, see Forest.with_transform."
+            f"The table is not used: this model splits on preprocessed columns{steps}, and its "
+            "file does not hold steps that can be run here. In Python, see Forest.with_transform."
         )
         return Inputs(forest)
     return Inputs(forest, X, y, X_test, y_test)
+
+
+def _own_target(forest: "Forest", X: Any) -> str | list[str] | None:
+    """The table's column, or two columns, that the model names as its target."""
+    if both := re.fullmatch(r"Surv\((.+), (.+)\)", forest.target_name or ""):
+        return list(both.groups()) if all(name in X for name in both.groups()) else None
+    return forest.target_name if forest.target_name in X else None
 
 
 def _check_combination(args: argparse.Namespace) -> None:
@@ -177,8 +198,9 @@ def _check_combination(args: argparse.Namespace) -> None:
     for name in _FOR_FITTING if args.model else _FOR_READING:
         if (value := getattr(args, name, None)) is not None and value is not False:
             flag = f"--{name.replace('_', '-')}"
+            remedy = "; give rows that it has not seen as --test" * (name == "holdout")
             raise InputError(
-                f"{flag} has no meaning {'with' if args.model else 'without'} --model."
+                f"{flag} has no meaning {'with' if args.model else 'without'} --model{remedy}."
             )
 
 

@@ -174,7 +174,10 @@ def check_options(n_trees: int, n_clusters: object, linkage: str, on: str) -> No
     check_choice("linkage", linkage, LINKAGES)
     check_choice("on", on, TARGETS)
     if n_trees < 2:
-        raise InputError("Clustering needs at least 2 trees, and this forest has 1; grow more.")
+        raise InputError(
+            "Clustering needs at least 2 trees, and this forest has 1; grow more, or take its "
+            "consensus or its rules (distill)."
+        )
     if n_clusters != "auto" and check_count("n_clusters", n_clusters) > n_trees:
         raise InputError(
             f"Cannot make {n_clusters} clusters of {n_trees} trees; ask for at most {n_trees}."

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyrf_structure._support.arrays import Floats
 from pyrf_structure.errors import InputError, check_choice, quoted
+from pyrf_structure.forest.origins import Step, undo_steps
 
 # "logistic" gives class proportions, and "sigmoid" the same curve as a regression's value.
 Link = Literal["identity", "logistic", "sigmoid", "softmax", "exp"]
@@ -33,6 +34,16 @@ class Aggregation:
     unread
         Steps that the source model takes after its trees and that cannot be taken here. With
         any, the trees can be compared, but the model as a whole does not predict.
+    target_steps
+        What was done to the target before fitting, which is undone after the link.
+    is_risk
+        The output ranks rows by how soon an event comes, as a survival forest's does.
+    offset
+        A term that was added to the output in fitting, and that predictions leave out. They are
+        then no estimate of the target, and are not scored against it.
+    unmodelled
+        The kind of forest, such as ``"isolation"``, where its output is not modelled here. Its
+        leaf values then only weigh the splits.
     """
 
     kind: Literal["vote", "mean", "sum"] = "mean"
@@ -43,18 +54,50 @@ class Aggregation:
     bounds: tuple[float | None, float | None] | None = None
     threshold: float | None = None
     unread: tuple[str, ...] = ()
+    target_steps: tuple[Step, ...] = ()
+    is_risk: bool = False
+    offset: str | None = None
+    unmodelled: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, ("vote", "mean", "sum"))
         check_choice("link", self.link, get_args(Link))
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether outputs are on the scale of the leaf values."""
+        return self.link == "identity" and not self.target_steps
+
+    @property
+    def why_no_output(self) -> str | None:
+        if self.unmodelled:
+            return f"the output of {self.unmodelled} forests is not modelled here"
+        if self.unread:
+            steps = quoted(self.unread)
+            return f"the model's predictions depend on {steps}, which cannot be applied here"
+        return None
+
+    @property
+    def why_no_scores(self) -> str | None:
+        if self.offset:
+            return f"predictions leave out {self.offset}, and so cannot be set against the target"
+        return self.why_no_output
+
+    def require_output(self) -> None:
+        if reason := self.why_no_output:
+            remedy = "compare its trees without rows or, of a wrapper, read the bare forest inside"
+            if self.unmodelled:
+                remedy = "its trees can be compared by shape, and consensus lists their cuts"
+            raise InputError(f"{reason[0].upper()}{reason[1:]}; {remedy}.")
+
+    def require_modelled(self) -> None:
+        """For work that needs the trees' own outputs, whatever steps come after them."""
+        if self.unmodelled:
+            self.require_output()
+
     def finish(self, total: Floats, n_trees: int) -> Floats:
         """Turn leaf values summed over trees into values or class proportions, one row a row."""
-        if self.unread:
-            raise InputError(
-                f"The model's predictions depend on {quoted(self.unread)}, which cannot be "
-                "applied here; compare its trees without rows, or read the bare forest inside it."
-            )
+        self.require_output()
         combined = total if self.kind == "sum" else total / n_trees
         margin = self.slope * combined + np.asarray(self.intercept or 0.0)
         if self.link in ("logistic", "sigmoid"):
@@ -64,7 +107,7 @@ class Aggregation:
         if self.link == "softmax":
             odds = np.exp(margin - margin.max(axis=1, keepdims=True))
             return odds / odds.sum(axis=1, keepdims=True)
-        values = np.exp(margin) if self.link == "exp" else margin
+        values = undo_steps(self.target_steps, np.exp(margin) if self.link == "exp" else margin)
         if self.bounds is None:
             return values
         low, high = self.bounds

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.features import Feature
-from pyrf_structure.forest.predicting import is_summary, leaf_decisions
+from pyrf_structure.forest.predicting import is_summary, leaf_decisions, leaf_predictions
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
@@ -69,7 +69,7 @@ def describe_leaves(forest: Ensemble, tree: Tree, *, with_shares: bool = True) -
         decisions = leaf_decisions(forest, tree)
         pairs = zip(forest.output.predictions(decisions), tree.value, decisions, strict=True)
         return [f"{label} ({shares[decision]:.0%})" for label, shares, decision in pairs]
-    said = forest.output.leaf_predictions(tree)
+    said = leaf_predictions(forest, tree)
     if not is_number:
         return list(map(str, said))
     digits = digits_to_part(said[tree.is_leaf], least=4)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class FitSummary:
     ----------
     oob_error : float or None
         The out-of-bag share of wrong classes, or mean squared error; for ranger's probability
-        forests, its Brier score.
+        forests, its Brier score, and for its survival forests, 1 less Harrell's C.
     impurity_importance, permutation_importance : tuple of float, or None
         One number a variable, on the library's own scale.
 
@@ -110,9 +110,15 @@ class Ensemble(ReadOnly):
         return [feature.name for feature in self.features]
 
     @property
-    def task(self) -> Literal["classification", "regression"]:
-        """``"classification"`` or ``"regression"``."""
-        return "regression" if self.classes is None else "classification"
+    def task(self) -> str:
+        """``"classification"``, ``"regression"`` or ``"survival"``.
+
+        A forest whose output is not modelled gives its kind, such as ``"isolation"``.
+        """
+        if self.classes is not None:
+            return "classification"
+        of_numbers = "survival" if self.aggregation.is_risk else "regression"
+        return self.aggregation.unmodelled or of_numbers
 
     @property
     def is_boosted(self) -> bool:

@@ -11,6 +11,7 @@ from pyrf_structure.errors import InputError
 from pyrf_structure.forest.describing import describe_leaves, describe_split, level_names
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.precision import float64_thresholds
+from pyrf_structure.forest.predicting import leaf_predictions
 from pyrf_structure.forest.traversal import left_levels
 from pyrf_structure.forest.tree import Tree
 
@@ -44,7 +45,7 @@ def node_table(forest: Ensemble) -> pd.DataFrame:
                     for node, is_leaf in enumerate(tree.is_leaf)
                 ],
                 "missing_left": tree.missing_left,
-                "prediction": pd.Series(forest.output.leaf_predictions(tree)).where(tree.is_leaf),
+                "prediction": pd.Series(leaf_predictions(forest, tree)).where(tree.is_leaf),
             }
         )
         for index, tree in enumerate(forest.trees)
@@ -90,7 +91,9 @@ def _lost_in_gettree(forest: Ensemble) -> list[str]:
         "class cutoffs": aggregation.cutoff is not None,
         "bias correction": any(aggregation.intercept or ()) or aggregation.slope != 1,
         "prediction bounds": aggregation.bounds is not None,
-        "later steps": bool(aggregation.unread),
+        "later steps": bool(aggregation.unread or aggregation.target_steps),
+        "kind of output": forest.task not in ("classification", "regression"),
+        "surrogate splits": any(tree.surrogates is not None for tree in trees),
         "directions for missing values": any(one.zero_is_missing for one in forest.features)
         or any(np.isin(tree.feature[tree.missing_left], routed).any() for tree in trees),
     }

@@ -16,7 +16,13 @@ from pyrf_structure.forest.export import gettree_table, newick_strings, node_tab
 from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.outline import outline
 from pyrf_structure.forest.portable import Portable
-from pyrf_structure.forest.predicting import encode, forest_decisions, forest_outputs, is_summary
+from pyrf_structure.forest.predicting import (
+    encode,
+    forest_decisions,
+    forest_outputs,
+    is_summary,
+    leaf_predictions,
+)
 from pyrf_structure.forest.traversal import find_leaves
 from pyrf_structure.forest.tree import Tree
 from pyrf_structure.forest.validation import validate
@@ -68,7 +74,8 @@ class Forest(Ensemble, Portable):
         The position and the range of thresholds of each variable that may have been a category
         in R, though the model does not say so.
     origins : tuple
-        Behind a pipeline, how each variable comes from the user's columns.
+        How each variable comes from the user's columns. Without ``needs_transform``, as for R's
+        recipes, rows are prepared by these.
 
     Examples
     --------
@@ -198,7 +205,8 @@ class Forest(Ensemble, Portable):
         [[1.0, 0.0, 0.0]]
         """
         if self.classes is None:
-            raise InputError("A regression forest has no class proportions; use predict.")
+            self.aggregation.require_output()
+            raise InputError(f"A {self.task} forest has no class proportions; use predict.")
         return self.output.within_range(forest_outputs(self, encode(self, X)))
 
     def predict_trees(self, X: Any) -> NDArray[Any]:
@@ -221,11 +229,12 @@ class Forest(Ensemble, Portable):
         >>> prs.fit_forest(X, y, engine="sklearn", n_trees=10).predict_trees(X).shape
         (10, 150)
         """
+        self.aggregation.require_modelled()
         rows = encode(self, X)
         dtype = self.output.leaf_predictions(self.trees[0]).dtype
         predictions = np.empty((len(self), len(rows)), dtype)
         for index, leaves in enumerate(find_leaves(self.trees, rows)):
-            predictions[index] = self.output.leaf_predictions(self.trees[index]).take(leaves)
+            predictions[index] = leaf_predictions(self, self.trees[index]).take(leaves)
         return predictions
 
     def apply(self, X: Any) -> NDArray[np.int32]:

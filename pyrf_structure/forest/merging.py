@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from pyrf_structure.forest.precision import float64_thresholds
 from pyrf_structure.forest.standalone import find_obstacle, standalone
 from pyrf_structure.forest.terms import Term
 from pyrf_structure.forest.traversal import goes_left
-from pyrf_structure.forest.tree import Tree
+from pyrf_structure.forest.tree import Tree, change_splits, renumbered
 
 
 def merge_forests(forests: Iterable[Forest]) -> Forest:
@@ -50,7 +51,11 @@ def merge_forests(forests: Iterable[Forest]) -> Forest:
         raise InputError("There is nothing to merge; give a list of forests.")
     for part in parts:
         require_forest(part)
-    have_own_steps = any(part.transform != parts[0].transform for part in parts)
+    have_own_steps = any(
+        part.transform != parts[0].transform
+        or (part.origins != parts[0].origins and not part.needs_transform)
+        for part in parts
+    )
     if have_own_steps and not any(map(find_obstacle, parts)):
         parts = list(map(standalone, parts))
     for part in parts:
@@ -104,7 +109,7 @@ def _check_compatible(first: Forest, other: Forest) -> None:
         range(len(first.classes or ()))
     ):
         problem = f"classes ({quoted(first.classes or ())} against {quoted(other.classes or ())})"
-    elif first.aggregation.link != other.aggregation.link:
+    elif len({(one.aggregation.link, one.aggregation.target_steps) for one in (first, other)}) > 1:
         problem = "the scale of their leaf values"
     elif (first.needs_transform, first.transform) != (other.needs_transform, other.transform):
         problem = "preprocessing steps"
@@ -212,9 +217,9 @@ def _translate(
         if to_float64 and part.precision == "float32":
             tree = tree.replace(threshold=float64_thresholds(tree.threshold))
         if changed:
-            tree = _recode(tree, changed)
+            tree = change_splits(tree, partial(_recode, changed=changed))
         value = tree.value[:, classes] if len(classes) == n_outputs else tree.value
-        yield tree.replace(feature=numbers[tree.feature], value=value)
+        yield renumbered(tree, numbers).replace(value=value)
 
 
 def _recode(tree: Tree, changed: dict[int, tuple[Feature, Feature]]) -> Tree:

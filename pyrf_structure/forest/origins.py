@@ -38,6 +38,10 @@ INVERSES: dict[str, Callable[..., Any]] = {
     "yeo-johnson": _from_yeo_johnson,
     "normal": ndtr,
     "quantiles": np.interp,
+    "snapped": lambda shares, hair: np.select(
+        [shares - hair < 0, shares + hair > 1], [0, 1], shares
+    ),
+    "filled": lambda values, fill: values,
 }
 
 
@@ -80,7 +84,11 @@ class Origin:
     drops_zeros: bool = False
 
     def undo(self, values: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            for name, *numbers in reversed(self.steps):
-                values = INVERSES[name](values, *numbers)
-        return values
+        return undo_steps(self.steps, values)
+
+
+def undo_steps(steps: tuple[Step, ...], values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        for name, *numbers in reversed(steps):
+            values = INVERSES[name](values, *numbers)
+    return values

@@ -10,13 +10,15 @@ from pyrf_structure.forest.describing import describe_leaves, split_as_question
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.predicting import leaf_decisions
 from pyrf_structure.forest.restating import in_users_terms
+from pyrf_structure.forest.survival import RISK_SCORE
 
 
 def outline(summary: Ensemble) -> str:
     restated = in_users_terms(summary)
     (tree,) = restated.trees
     leaves = describe_leaves(restated, tree)
-    target = f" for {summary.target_name}" if summary.target_name else ""
+    name = RISK_SCORE if summary.aggregation.is_risk else summary.target_name
+    target = f" for {name}" if name else ""
     lines = [f"Summary tree{target}, with {tree.n_leaves} leaves"]
     waiting = [(0, "", "")]
     while waiting:

@@ -67,12 +67,13 @@ class Output(ABC):
 
     def of_leaf_values(self, values: Floats) -> Floats:
         """One tree's outputs, on ``tree_scale``."""
-        if self.is_summed or self.aggregation.link == "identity":
+        if self.is_summed or self.aggregation.is_linear:
             return values
         return self.of_total(values, n_trees=1)
 
     def of_each_tree(self, trees: Sequence[Tree], rows: Floats) -> Iterator[Floats]:
         """Each tree's outputs for encoded rows, on ``tree_scale``."""
+        self.aggregation.require_modelled()
         for tree, leaves in zip(trees, find_leaves(trees, rows), strict=True):
             yield self.at_nodes(tree).take(leaves, axis=0)
 

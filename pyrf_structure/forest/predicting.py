@@ -11,6 +11,7 @@ from pyrf_structure.forest.conventions import is_distilled
 from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.output import Decisions
 from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.preparing import prepare_rows
 from pyrf_structure.forest.rows import encode_rows
 from pyrf_structure.forest.terms import add_terms
 from pyrf_structure.forest.tree import Tree
@@ -25,12 +26,16 @@ def encode_unrounded(forest: Ensemble, X: Any) -> Floats:
     if forest.transform is not None:
         X = forest.transform(X)
     elif forest.needs_transform:
-        steps = f" ({quoted(forest.transform_steps)})" if forest.transform_steps else ""
+        named = quoted(forest.transform_steps, len(forest.transform_steps))
+        steps = f" ({named})" if named else ""
+        example = "" if named else ", such as a scikit-learn pipeline's [:-1].transform"
         raise InputError(
             f"These trees split on the output of preprocessing steps{steps} that the forest does "
             "not hold; call forest.with_transform(function) first, with a function that takes "
-            "those steps, such as a scikit-learn pipeline's [:-1].transform."
+            f"those steps{example}."
         )
+    elif forest.origins:
+        return prepare_rows(forest.features, forest.origins, X)
     by_name = forest.has_feature_names and not forest.needs_transform
     if by_name:
         X = add_terms(forest.feature_names, forest.terms, X)
@@ -43,6 +48,13 @@ def encode_unrounded(forest: Ensemble, X: Any) -> Floats:
     )
     check_codes(forest.features, forest.maybe_codes, X, rows)
     return rows
+
+
+def why_takes_no_rows(forest: Ensemble) -> str | None:
+    """Where this holds, telling the user to give rows would not help."""
+    if forest.needs_transform and forest.transform is None:
+        return "rows must first pass steps that the forest does not hold (see with_transform)"
+    return None
 
 
 def forest_outputs(forest: Ensemble, rows: Floats) -> Floats:
@@ -58,16 +70,21 @@ def forest_decisions(forest: Ensemble, rows: Floats) -> Decisions:
 
 
 def leaf_decisions(forest: Ensemble, tree: Tree) -> Decisions:
-    """A summary tree stands for its whole forest, and so goes by the forest's cutoffs."""
-    if is_summary(forest):
+    """A tree that stands for its whole model goes by the model's cutoffs."""
+    if _is_whole_model(forest):
         return forest.output.decisions(tree.value)
     return forest.output.leaf_decisions(tree)
 
 
 def leaf_predictions(forest: Ensemble, tree: Tree) -> NDArray[Any]:
-    if is_summary(forest):
+    if _is_whole_model(forest):
         return forest.output.predictions(leaf_decisions(forest, tree))
     return forest.output.leaf_predictions(tree)
+
+
+def _is_whole_model(forest: Ensemble) -> bool:
+    is_lone = len(forest) == 1 and forest.tree_ids is None and forest.aggregation.kind == "mean"
+    return is_summary(forest) or (is_lone and forest.aggregation.cutoff is not None)
 
 
 def is_summary(forest: Ensemble) -> bool:

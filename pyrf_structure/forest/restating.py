@@ -19,7 +19,7 @@ from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.origins import Origin
 from pyrf_structure.forest.precision import at_precision, float64_thresholds
 from pyrf_structure.forest.traversal import goes_left
-from pyrf_structure.forest.tree import Tree
+from pyrf_structure.forest.tree import Tree, change_splits
 
 F = TypeVar("F", bound=Ensemble)
 
@@ -88,7 +88,7 @@ class Restatement(Generic[F]):
             return self._forest
         return replace(
             self._forest,
-            trees=tuple(map(self._tree, self._forest.trees)),
+            trees=tuple(change_splits(tree, self._tree) for tree in self._forest.trees),
             features=self.features,
             precision="float64",
             fit_summary=FitSummary(),

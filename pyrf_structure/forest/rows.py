@@ -121,7 +121,7 @@ def find_columns(names: Sequence[str], columns: Sequence[str]) -> list[int]:
         exact.setdefault(column, []).append(position)
     needs_aliases = not all(name in exact for name in names)
     for position, column in enumerate(columns if needs_aliases else ()):
-        for alias in {_r_name(column), f"`{column}`", column.strip(), column.replace(" ", "_")}:
+        for alias in {r_name(column), f"`{column}`", column.strip(), column.replace(" ", "_")}:
             renamed.setdefault(alias, []).append(position)
     found = {
         name: exact.get(name) or renamed.get(name) or exact.get(name.strip(), []) for name in names
@@ -133,6 +133,7 @@ def find_columns(names: Sequence[str], columns: Sequence[str]) -> list[int]:
     return [found[name][0] for name in names]
 
 
-def _r_name(column: str) -> str:
+def r_name(column: str) -> str:
+    """As R's ``make.names`` gives it."""
     dotted = re.sub(r"[^\w.]", ".", column)
     return column and (dotted if re.match(r"[^\W\d_]|\.(?!\d)", column) else f"X{dotted}")

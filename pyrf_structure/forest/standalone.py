@@ -13,7 +13,9 @@ from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.features import Feature
 from pyrf_structure.forest.origins import Origin
 from pyrf_structure.forest.precision import float64_thresholds
+from pyrf_structure.forest.preparing import before_steps
 from pyrf_structure.forest.restating import F, Restatement
+from pyrf_structure.forest.tree import renumbered
 
 
 def find_obstacle(forest: Ensemble) -> str | None:
@@ -44,8 +46,10 @@ def standalone(forest: F, work: str = "This") -> F:
     """Its thresholds are for unrounded rows, and its nodes keep their numbers."""
     if obstacle := find_obstacle(forest):
         raise InputError(f"{work} is not possible, since {obstacle}.")
+    if forest.origins and not forest.needs_transform:
+        forest = _in_own_units(forest)
     restatement = Restatement(forest, joins_levels=False)
-    if restatement.changes_nothing and not forest.needs_transform:
+    if restatement.changes_nothing and not (forest.needs_transform or forest.origins):
         return _unrounded(forest)
     origins: dict[str, list[Origin]] = {}
     for origin in restatement.origins:
@@ -58,7 +62,7 @@ def standalone(forest: F, work: str = "This") -> F:
     has_names = any(one.position is None or one.name != f"x{one.position}" for one in features)
     return replace(
         restated,
-        trees=tuple(tree.replace(feature=numbers[tree.feature]) for tree in restated.trees),
+        trees=tuple(renumbered(tree, numbers) for tree in restated.trees),
         features=tuple(features[index] for index in order),
         has_feature_names=has_names,
         terms={name: term for name, term in forest.terms.items() if name in origins},
@@ -66,6 +70,20 @@ def standalone(forest: F, work: str = "This") -> F:
         transform=None,
         transform_steps=(),
         origins=(),
+    )
+
+
+def _in_own_units(forest: F) -> F:
+    """R compares unrounded numbers, which often lie right on a threshold."""
+    pairs = zip(forest.features, forest.origins, strict=True)
+    return replace(
+        forest,
+        trees=before_steps(forest.trees, [origin.steps for origin in forest.origins]),
+        features=tuple(
+            replace(one, allows_missing=one.allows_missing or origin.fill is not None)
+            for one, origin in pairs
+        ),
+        origins=tuple(replace(origin, steps=(), fill=None) for origin in forest.origins),
     )
 
 

@@ -21,8 +21,12 @@ def as_column(y: Any, n_rows: int) -> pd.Series:
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]
     shape = np.shape(y)
-    if len(shape) == 2 and shape[1] > 1:
-        raise InputError("Multi-output forests are not supported; give one target column.")
+    if (n_columns := _count_columns(y, n_rows)) > 1:
+        on_survival = " A time and an event go with a forest from ranger or scikit-survival."
+        raise InputError(
+            f"y has {n_columns} columns, and this needs one; give one target column."
+            + on_survival * (n_columns == 2)
+        )
     if shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y has shape {shape} and X {n_rows} rows; give one value a row.")
     if isinstance(y, pd.Series | pd.Categorical):
@@ -30,8 +34,32 @@ def as_column(y: Any, n_rows: int) -> pd.Series:
     return pd.Series(np.ravel(np.array(y, dtype=object))).infer_objects()
 
 
+def _count_columns(y: Any, n_rows: int) -> int:
+    """Also of scikit-survival's array of records, and of a tuple of columns."""
+    if isinstance(y, np.ndarray) and y.dtype.names:
+        return len(y.dtype.names)
+    shape = np.shape(y)
+    if len(shape) != 2:
+        return 1
+    return shape[0] if isinstance(y, tuple) and shape[1] == n_rows > shape[0] > 1 else shape[1]
+
+
+def require_scorable(forest: Forest) -> None:
+    """Whether an output can be set against a target, row by row."""
+    forest.aggregation.require_modelled()
+    if forest.aggregation.offset:
+        raise InputError(f"The model's {forest.aggregation.why_no_scores}; leave y out.")
+    if forest.aggregation.is_risk:
+        raise InputError(
+            "A survival forest's risk score only ranks rows, and this step sets outputs against "
+            "one target; leave y (--target) out if it can do without. consensus scores by "
+            "Harrell's C."
+        )
+
+
 def encode_target(forest: Forest, y: Any, n_rows: int, name: str = "y") -> NDArray[Any]:
     """Class positions (-1 for a class that the forest never saw), or values."""
+    require_scorable(forest)
     column = as_column(y, n_rows)
     if n_missing := column.isna().sum():
         raise InputError(f"{name} is missing in {n_missing} rows; leave those rows out.")

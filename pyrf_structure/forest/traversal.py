@@ -7,7 +7,7 @@ import numpy as np
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure._support.compiled import numba_is_available
-from pyrf_structure.forest.tree import Tree
+from pyrf_structure.forest.tree import Surrogates, Tree
 
 # With fewer walks than this, NumPy is done sooner than numba is loaded.
 _WALKS_WORTH_COMPILING = 50_000
@@ -40,8 +40,13 @@ def is_worth_compiling(trees: Sequence[Tree], n_rows: int) -> bool:
     return len(trees) * n_rows >= enough and numba_is_available()
 
 
+def is_worth_parting(trees: Sequence[Tree], n_rows: int) -> bool:
+    """For the kernels that part rows split by split, which know no surrogates."""
+    return is_worth_compiling(trees, n_rows) and all(tree.surrogates is None for tree in trees)
+
+
 def find_leaves(trees: Sequence[Tree], rows: Floats) -> Iterator[Ints]:
-    """Yield, tree by tree, the leaf that each encoded row reaches."""
+    """Yield, tree by tree, the leaf that each encoded row reaches, or the split where it stays."""
     if _KERNELS not in sys.modules and not is_worth_compiling(trees, len(rows)):
         return (_walk_by_level(tree, rows) for tree in trees)
     from pyrf_structure.forest.traversal_kernel import columns_for, walk
@@ -67,6 +72,8 @@ def add_values(total: Floats, tree: Tree, leaves: Ints) -> None:
 
 
 def _walk_by_level(tree: Tree, rows: Floats) -> Ints:
+    if tree.surrogates is not None:
+        return _follow_tests(tree.surrogates, rows)
     reached = np.zeros(len(rows), dtype=np.int32)
     moving = np.arange(len(rows))
     while len(moving := moving[tree.left[reached[moving]] >= 0]):
@@ -74,3 +81,13 @@ def _walk_by_level(tree: Tree, rows: Floats) -> Ints:
         left = goes_left(tree, nodes, rows[moving, tree.feature[nodes]])
         reached[moving] = np.where(left, tree.left[nodes], tree.right[nodes])
     return reached
+
+
+def _follow_tests(surrogates: Surrogates, rows: Floats) -> Ints:
+    tests, onward = surrogates
+    at, moving = np.zeros(len(rows), dtype=np.int32), np.arange(len(rows))
+    while len(moving := moving[at[moving] >= 0]):
+        asked = at[moving]
+        left = goes_left(tests, asked, rows[moving, tests.feature[asked]])
+        at[moving] = onward[asked, np.where(left, 0, 1)]
+    return ~at

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pyrf_structure._support.arrays import Bools, Floats, Ints
 from pyrf_structure._support.compiled import inlined, kernel
-from pyrf_structure.forest.tree import Tree
+from pyrf_structure.forest.tree import Tree, variables_read
 
 Branches = tuple[Ints, Ints, Ints, Floats, Bools, Ints, Bools]
 Columns = NDArray[Any]
@@ -45,7 +45,7 @@ def columns_for(trees: Sequence[Tree], rows: Floats) -> Columns:
     """
     rows, needed = np.ascontiguousarray(rows, dtype=np.float64), np.arange(rows.shape[1])
     if len(trees) <= _FEW_TREES:
-        needed = np.intersect1d(needed, np.concatenate([[-1], *(tree.feature for tree in trees)]))
+        needed = np.intersect1d(needed, np.concatenate([[-1], *map(variables_read, trees)]))
     columns: Columns = np.empty(rows.shape[::-1], dtype=np.float32)
     if not _copy_exactly(rows, needed, columns):
         columns = np.empty(rows.shape[::-1])
@@ -55,8 +55,30 @@ def columns_for(trees: Sequence[Tree], rows: Floats) -> Columns:
 
 def walk(tree: Tree, columns: Columns) -> Ints:
     reached = np.empty(columns.shape[1], dtype=np.int32)
-    route(branches_of(tree), columns, np.arange(len(reached), dtype=np.uint32), reached)
+    if tree.surrogates is None:
+        route(branches_of(tree), columns, np.arange(len(reached), dtype=np.uint32), reached)
+    else:
+        tests, onward = tree.surrogates
+        _follow_tests(branches_of(tests), onward, columns, reached)
     return reached
+
+
+@kernel
+def _follow_tests(tests: Branches, onward: Ints, columns: Columns, reached: Ints) -> None:
+    _, _, feature, threshold, gap_goes_left, set_row, sets = tests
+    last = sets.shape[1] - 1
+    for row in range(len(reached)):
+        at = 0
+        while at >= 0:
+            value = columns[feature[at], row]
+            if value != value:
+                goes_left = gap_goes_left[at]
+            elif set_row[at] < 0:
+                goes_left = value <= threshold[at]
+            else:
+                goes_left = sets[set_row[at], int(value) if 0 <= value <= last else last]
+            at = onward[at, 0 if goes_left else 1]
+        reached[row] = ~at
 
 
 @kernel

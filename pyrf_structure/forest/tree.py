@@ -2,8 +2,9 @@
 
 from __future__ import annotations  # or help() spells out ArrayLike for every argument
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,18 @@ ARRAY_NAMES = (
     "category_row",
     "left_categories",
 )
+
+
+class Surrogates(NamedTuple):
+    """The whole way down a tree whose splits can leave a row undecided, as rpart's can.
+
+    A row starts at test 0. Test k is node k of ``tests``, whose shape means nothing. By its
+    answer, left or right, ``onward[k]`` gives the next test, or ``~node`` where the row ends at
+    that node. This may be a split, which then has a value.
+    """
+
+    tests: Tree
+    onward: Ints
 
 
 class Tree:
@@ -50,6 +63,9 @@ class Tree:
     node_counts : array of float, optional
         How many training rows reached each node, with repeats and weights; for XGBoost, its
         cover. None where the source does not keep them, as randomForest does not.
+    surrogates : Surrogates, optional
+        Set by the readers of rpart's and party's trees, which ask other variables where a split
+        cannot place a row. Rows then go by these, and the arrays above show the first choices.
 
     Examples
     --------
@@ -68,6 +84,7 @@ class Tree:
     category_row: Ints
     left_categories: Bools
     node_counts: Floats | None = None
+    surrogates: Surrogates | None = None
     _legend: dict[str, Any] | None = None  # from its forest: the arguments that give it names
 
     def __init__(
@@ -82,6 +99,7 @@ class Tree:
         category_row: ArrayLike | None = None,
         left_categories: ArrayLike | None = None,
         node_counts: ArrayLike | None = None,
+        surrogates: Surrogates | None = None,
     ) -> None:
         n_nodes = np.size(left)
         outputs = np.asarray(value, dtype=np.float64)
@@ -103,7 +121,10 @@ class Tree:
         sets = read_only(np.empty((0, 1)) if left_categories is None else left_categories, bool)
         _check_shapes(nodes, sets)
         _check_links(nodes["left"], nodes["right"])
-        nodes = _blank_unused(_parents_first(nodes))
+        if surrogates is not None:
+            _check_surrogates(surrogates, n_nodes)
+            vars(self)["surrogates"] = surrogates
+        nodes = _blank_unused(_parents_first(nodes), surrogates)
         _check_contents(nodes, len(sets))
         for array in nodes.values():
             array.flags.writeable = False
@@ -118,6 +139,7 @@ class Tree:
     def __setstate__(self, state: dict[str, Any]) -> None:
         kept = [name for name in (*ARRAY_NAMES, "node_counts") if name in state]
         vars(self).update({name: read_only(state[name]) for name in kept})
+        vars(self)["surrogates"] = state.get("surrogates")
 
     def __repr__(self) -> str:
         return f"Tree({self.n_nodes} nodes, {self.n_leaves} leaves, depth {self.max_depth})"
@@ -128,7 +150,8 @@ class Tree:
         Parameters
         ----------
         **arrays : array
-            Any of the arguments of ``Tree``. New children discard the old ``node_counts``.
+            Any of the arguments of ``Tree``. New children discard the old ``node_counts``, and
+            any change to the splits discards the old ``surrogates``.
 
         Returns
         -------
@@ -145,6 +168,8 @@ class Tree:
         kept = {name: getattr(self, name) for name in ARRAY_NAMES}
         if "left" not in arrays and "right" not in arrays:
             kept["node_counts"] = self.node_counts
+        if arrays.keys() <= {"value", "node_counts"}:
+            kept["surrogates"] = self.surrogates
         return Tree(**kept | arrays)
 
     @property
@@ -176,6 +201,25 @@ class Tree:
     def max_depth(self) -> int:
         """The depth of the deepest leaf."""
         return int(self.depth.max())
+
+
+def change_splits(tree: Tree, change: Callable[[Tree], Tree]) -> Tree:
+    """Apply a change that keeps the nodes and their values to the surrogate splits too."""
+    if tree.surrogates is None:
+        return change(tree)
+    tests, onward = tree.surrogates
+    return change(tree).replace(value=tree.value, surrogates=Surrogates(change(tests), onward))
+
+
+def renumbered(tree: Tree, numbers: Ints) -> Tree:
+    """The tree with a new number for each variable."""
+    return change_splits(tree, lambda one: one.replace(feature=numbers[one.feature]))
+
+
+def variables_read(tree: Tree) -> Ints:
+    """Those on which a row's way can depend, with repeats."""
+    asking = tree if tree.surrogates is None else tree.surrogates.tests
+    return asking.feature[~asking.is_leaf]
 
 
 def with_legend(trees: tuple[Tree, ...], legend: dict[str, Any]) -> tuple[Tree, ...]:
@@ -235,6 +279,16 @@ def _check_links(left: Ints, right: Ints) -> None:
         raise InputError("A tree has nodes that its root does not reach; the model is damaged.")
 
 
+def _check_surrogates(surrogates: Surrogates, n_nodes: int) -> None:
+    tests, onward = surrogates
+    n_tests = tests.n_nodes // 2
+    if onward.shape != (n_tests, 2) or not n_tests or tests.is_leaf[:n_tests].any():
+        raise InputError("A tree's surrogate splits do not fit together; the model is damaged.")
+    goes_on = (np.arange(n_tests)[:, None] < onward) & (onward < n_tests)
+    if not np.where(onward < 0, ~onward < n_nodes, goes_on).all():
+        raise InputError("A tree has a surrogate split that leads nowhere; the model is damaged.")
+
+
 def _parents_first(nodes: dict[str, Any]) -> dict[str, Any]:
     left, right = nodes["left"], nodes["right"]
     if ((np.minimum(left, right) > np.arange(len(left))) | (left < 0)).all():
@@ -250,15 +304,18 @@ def _parents_first(nodes: dict[str, Any]) -> dict[str, Any]:
     return moved | {"left": number[moved["left"]], "right": number[moved["right"]]}
 
 
-def _blank_unused(nodes: dict[str, Any]) -> dict[str, Any]:
+def _blank_unused(nodes: dict[str, Any], surrogates: Surrogates | None) -> dict[str, Any]:
     """Libraries leave different things in the slots that mean nothing; equal trees must not."""
     leaf = nodes["left"] < 0
     all_bits = -leaf.astype(np.int32)  # x | all_bits is -1 for leaves, with no branch to mispredict
     category_row = nodes["category_row"] | all_bits
+    is_end = leaf.copy()
+    if surrogates is not None:
+        is_end[~surrogates.onward[surrogates.onward < 0]] = True
     return nodes | {
         "feature": nodes["feature"] | all_bits,
         "threshold": np.where(leaf | (category_row >= 0), np.nan, nodes["threshold"]),
-        "value": np.ascontiguousarray(np.where(leaf[:, None], nodes["value"], 0.0)),
+        "value": np.ascontiguousarray(np.where(is_end[:, None], nodes["value"], 0.0)),
         "missing_left": nodes["missing_left"] & ~leaf,
         "category_row": category_row,
     }

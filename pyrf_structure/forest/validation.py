@@ -25,13 +25,15 @@ def validate(forest: Ensemble) -> None:
 def _expected_leaf_values(forest: Ensemble) -> int:
     n_outputs = 1 if forest.classes is None else len(forest.classes)
     may_be_one_margin = n_outputs == 2 and forest.aggregation.link == "logistic"
-    return forest.output.n_leaf_values if may_be_one_margin else n_outputs
+    is_free = may_be_one_margin or forest.aggregation.unmodelled
+    return forest.output.n_leaf_values if is_free else n_outputs
 
 
 def _check_trees(forest: Ensemble, n_leaf_values: int) -> None:
     n_features = len(forest.features)
     for index, tree in enumerate(forest.trees):
-        if tree.feature.max() >= n_features:
+        asking = tree if tree.surrogates is None else tree.surrogates.tests
+        if max(tree.feature.max(), asking.feature.max()) >= n_features:
             raise InputError(
                 f"Tree {index} has a variable index out of range for {n_features} variables; "
                 "the model is damaged."

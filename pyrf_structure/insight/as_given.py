@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from pyrf_structure._support.arrays import Floats
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.cases import Cases
 from pyrf_structure.forest.restating import Restatement
+from pyrf_structure.forest.tree import Tree, change_splits
 
 
 def forest_as_given(restatement: Restatement, samples: Sequence[Cases]) -> Forest:
@@ -17,19 +20,21 @@ def forest_as_given(restatement: Restatement, samples: Sequence[Cases]) -> Fores
     for variable in {variable for cases in samples for variable in cases.filled}:
         fills[variable] = np.dtype(forest.precision).type(restatement.fill_of(variable))
     if not np.isnan(fills).all():
-        trees = []
-        for tree in forest.trees:
-            fill = fills[tree.feature]
-            is_rerouted = ~np.isnan(fill) & np.isfinite(tree.threshold)
-            missing_left = np.where(is_rerouted, fill <= tree.threshold, tree.missing_left)
-            trees.append(tree.replace(missing_left=missing_left))
-        forest = replace(forest, trees=tuple(trees))
+        reroute = partial(_with_gaps_like, fills)
+        forest = replace(forest, trees=tuple(change_splits(one, reroute) for one in forest.trees))
     features = list(forest.features)
     for variable in np.flatnonzero(~np.isnan(fills)).tolist():
         features[variable] = replace(features[variable], fill=fills[variable])
     for variable, levels in _unnamed_levels(forest, samples).items():
         features[variable] = replace(features[variable], levels=levels)
     return replace(forest, features=tuple(features))
+
+
+def _with_gaps_like(fills: Floats, tree: Tree) -> Tree:
+    fill = fills[tree.feature]
+    is_rerouted = ~np.isnan(fill) & np.isfinite(tree.threshold)
+    missing_left = np.where(is_rerouted, fill <= tree.threshold, tree.missing_left)
+    return tree.replace(missing_left=missing_left)
 
 
 def cases_as_given(cases: Cases) -> Cases:

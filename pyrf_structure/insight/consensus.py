@@ -64,6 +64,7 @@ def consensus(
         Anything that ``read_forest`` takes, boosted models included.
     X, y : array-like, optional
         The training rows and their targets. Without them, only what the trees share is listed.
+        For a survival forest, ``y`` has two columns: the time, and whether the event happened.
     X_test, y_test : array-like, optional
         Rows that the forest has not seen. Any that are training rows are left out, with a warning.
     seed : int, default 0
@@ -97,7 +98,7 @@ def consensus(
     test = (
         None if X_test is None and y_test is None else read_cases(forest, X_test, y_test, "_test")
     )
-    if test is not None and test.target is None:
+    if test is not None and y_test is None:
         raise InputError("X_test was given without y_test, so it can confirm nothing; give both.")
     return find_consensus(forest, training, test, check_seed(seed), of_class, count_workers(n_jobs))
 
@@ -112,7 +113,9 @@ def find_consensus(
     n_threads: int = 1,
 ) -> Consensus:
     rng, restatement = np.random.default_rng(seed), Restatement(forest)
-    has_many_outputs = of_class is None and len(forest.classes or ()) > 2
+    has_many_outputs = of_class is None and (
+        len(forest.classes or ()) > 2 or bool(forest.aggregation.unmodelled)
+    )
     shown_output = None if has_many_outputs else class_position(forest.classes, of_class)
     restated = forest_as_given(restatement, [one for one in (training, test) if one is not None])
     training, test = (None if one is None else cases_as_given(one) for one in (training, test))
@@ -121,8 +124,11 @@ def find_consensus(
     for caution in cautions:
         warn(caution.message)
     evidence = found if isinstance(found, Evidence) else None
+    has_output = not forest.aggregation.why_no_output
     # Test rows alone still show where the values lie, but must not choose what they confirm.
-    described = training if training is not None or test is None else replace(test, target=None)
+    described = test if training is None else training
+    if described is not None and (training is None or not has_output):
+        described = replace(described, target=None, survival=None)
     rows, outputs = _sample(restated, described, rng)
     splits = list_splits(restated, rows if len(rows) else None)
     variables = rank_variables(restated, splits, rows, evidence, rng, n_threads)
@@ -132,7 +138,7 @@ def find_consensus(
         outputs=outputs,
         evidence=evidence,
         splits=splits,
-        dependence=Dependence(restated, rows, rng) if len(rows) else None,
+        dependence=Dependence(restated, rows, rng) if len(rows) and has_output else None,
         studied=_choose_studied(variables),
         stand_ins=variables.stand_ins(),
         shown_output=shown_output,
@@ -141,7 +147,8 @@ def find_consensus(
     with_cuts = [variable for variable in material.studied if matters[variable]]
     cuts = find_cuts(material, with_cuts)
     samples = material.two_samples(rng)
-    interactions = find_interactions(material, samples)
+    is_risk = forest.aggregation.is_risk
+    interactions = find_interactions(material, None if is_risk else samples)
     echoes = find_echoes(material, samples, variables.that_matter(), interactions)
     table = variables.table.assign(
         shape=pd.Series(cuts.shapes, dtype=object), may_echo=variables.table.index.isin(echoes)
@@ -151,6 +158,7 @@ def find_consensus(
         None,
         [
             None if evidence is None else evidence.remark,
+            _on_output(forest),
             restatement.remark,
             _on_counters(variables, restatement.features, described),
         ],
@@ -158,13 +166,16 @@ def find_consensus(
     return Consensus(
         variables=table.reset_index(drop=True),
         groups=variables.groups,
-        cuts=cuts.table,
+        # A step after the trees that cannot be taken here may even reverse a change.
+        cuts=cuts.table if has_output else cuts.table.assign(change=np.nan),
         interactions=interactions,
         effects=effect_table(material, cuts.table),
         surfaces=surface_table(material, interactions),
         confirmed_on=None if evidence is None else evidence.kind,
         n_rows=0 if evidence is None else len(evidence.outputs),
-        explained=variables.explained,
+        explained=None if is_risk else variables.skill,
+        concordance=variables.skill if is_risk else None,
+        task=forest.task,
         unconfirmed_because=found if isinstance(found, str) else None,
         target_name=forest.target_name or (None if described is None else described.target_name),
         classes=forest.classes,
@@ -177,10 +188,10 @@ def _sample(
 ) -> tuple[Floats, Floats | None]:
     if cases is None:
         return np.empty((0, len(forest.features))), None
-    if cases.target is not None:
+    if cases.outcome is not None:
         cases = without_copies(with_known_targets(forest, cases))
     cases = cases.take(sample_indices(len(cases), MOST_ROWS, rng))
-    return cases.restated, None if cases.target is None else outputs_of(forest, cases)
+    return cases.restated, None if cases.outcome is None else outputs_of(forest, cases)
 
 
 def _choose_studied(variables: Variables) -> list[int]:
@@ -189,6 +200,20 @@ def _choose_studied(variables: Variables) -> list[int]:
     used = table[table["share_of_trees"] > 0]
     others = used[~used["matters"]].sort_values("share_of_gain", ascending=False, kind="stable")
     return [*used.index[used["matters"]], *others.index][:_MOST_STUDIED]
+
+
+def _on_output(forest: Forest) -> str | None:
+    if forest.task == "isolation":
+        return (
+            "An isolation forest splits at random. A variable leads here if its splits set a few "
+            "rows apart early, and a cut marks where rows become few; neither is an effect."
+        )
+    if not forest.aggregation.is_risk:
+        return None
+    meaning = (
+        "a log hazard ratio" if forest.is_boosted else "the cumulative hazard, summed over time"
+    )
+    return f"The risk score is {meaning}: higher means an earlier event. It is no probability."
 
 
 def _on_counters(

@@ -18,7 +18,7 @@ from pyrf_structure.forest.features import class_position
 from pyrf_structure.forest.node_means import node_means
 from pyrf_structure.forest.output import ClassLabel
 from pyrf_structure.forest.restating import Restatement
-from pyrf_structure.forest.traversal import find_leaves, is_worth_compiling
+from pyrf_structure.forest.traversal import find_leaves, is_worth_parting
 from pyrf_structure.insight.showing import as_html, as_text, table_as_text
 from pyrf_structure.insight.training_rows import require_bags
 from pyrf_structure.readers import read_forest
@@ -165,13 +165,13 @@ def find_contributions(
 ) -> Contributions:
     """``is_used`` says which trees count for which rows; by default all do."""
     aggregation, restatement = forest.aggregation, Restatement(forest)
-    forest.output.of_total(np.zeros((1, forest.output.n_leaf_values)), 1)  # refuses unread steps
+    aggregation.require_output()
     shape = (len(cases), len(restatement.features), forest.output.n_leaf_values)
     check_memory(8 * math.prod(shape), "Finding the contributions", "pass fewer rows")
     by_variable = np.zeros((shape[1], shape[0], shape[2]))
     base = np.zeros((1 if is_used is None else shape[0], shape[2]))
     add_steps = partial(add_steps_plainly, cases.rows)
-    if is_worth_compiling(forest.trees, len(cases)):
+    if is_worth_parting(forest.trees, len(cases)):
         from pyrf_structure.forest.traversal_kernel import columns_for
         from pyrf_structure.insight import contributions_kernel
 
@@ -193,10 +193,11 @@ def find_contributions(
     if shape[2] == 1:
         values, base = values[:, :, 0], base[:, 0]
     limits = "They add up to the value before the model's limits." if aggregation.bounds else None
+    scale = _BEFORE_LINK.get(aggregation.link, forest.output.scale)
     return Contributions(
         base=base if is_used is not None else base[0],
         values=values,
-        scale=_BEFORE_LINK.get(aggregation.link, forest.output.scale),
+        scale="transformed values" if aggregation.target_steps else scale,
         features=restatement.features,
         rows=cases.restated,
         classes=forest.classes,
@@ -209,6 +210,8 @@ def add_steps_plainly(
 ) -> None:
     """Credit each step of the chosen rows to the variable ``asked`` at the split above it."""
     nodes = next(find_leaves([tree], rows[chosen]))
+    stays = np.flatnonzero(~tree.is_leaf[nodes])  # at a split that cannot place the row
+    values[asked[nodes[stays]], chosen[stays]] += (tree.value - means)[nodes[stays]]
     while (is_below_root := nodes > 0).any():
         chosen, nodes = chosen[is_below_root], nodes[is_below_root]
         above = tree.parent[nodes]

@@ -9,6 +9,7 @@ RARE = 0.009  # a share of rows that is too small to speak of
 
 _MOST_OF_A_CHANGE, _SHORT = 0.65, 0.35  # shares of an effect, and of a variable's range
 _LEAST_TURN = 0.25  # of an effect's range, for it to count as turning back
+_LEVEL, _LONG = 0.05, 0.25  # shares of an effect, and of a variable's range
 
 
 def usual(effects: pd.DataFrame) -> float:
@@ -44,3 +45,16 @@ def steep_stretch(places: Floats, outputs: Floats) -> tuple[int, int] | None:
     widths = np.where(np.triu(holds_most, 1), places - places[:, None], np.inf)
     first, last = divmod(int(widths.argmin()), len(places))
     return (first, last) if widths.min() <= _SHORT * np.ptp(places) else None
+
+
+def without_plateaus(places: Floats, outputs: Floats) -> tuple[int, int]:
+    """The ends of the stretch that is left when a long level start or finish is cut off."""
+    first = _plateau_end(places, outputs)
+    last = len(places) - 1 - _plateau_end(places[::-1], outputs[::-1])
+    return first, last
+
+
+def _plateau_end(places: Floats, outputs: Floats) -> int:
+    has_moved = np.abs(outputs - outputs[0]) > _LEVEL * np.ptp(outputs)
+    end = max(int(has_moved.argmax()) - 1, 0)
+    return end if abs(places[end] - places[0]) >= _LONG * np.ptp(places) else 0

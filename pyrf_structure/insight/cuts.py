@@ -29,6 +29,7 @@ _COLUMNS = {
     "p_value": float,
 }
 _MARGIN = 0.02  # the share of rows beyond a cut's interval at which the output is read
+_ON_A_PLATEAU = (0.25, 0.5, 0.75)
 _LEAST_SHARE_WITHOUT_TARGET = 0.2
 _LEAST_SHARE_OF_A_TREES_GAIN = 0.1
 _LEAST_SHARE_OF_A_CURVE = 0.2
@@ -91,11 +92,27 @@ def _steps(material: Material, variable: int) -> tuple[str, list[Cut]]:
             cut["p_value"] = p_value_of_step(shape, step, unseen, rises, was_searched)
         # The rows may step where the forest hardly does.
         if abs(cut["change"]) >= _LEAST_SHARE_OF_AN_EFFECT * _span(material, variable)[output]:
+            if not shape.degree:
+                whole = _between_plateaus(material, variable, step, shape.steps)[output]
+                cut["change"] = whole if whole * cut["change"] > 0 else cut["change"]
             cuts.append(cut)
     if not cuts:
         return ("gradual" if shape.degree else "unclear" if shape.steps else "none alone"), []
     cuts.sort(key=lambda cut: -abs(cut["change"]))
     return ("gradual with steps" if shape.degree else "steps"), cuts
+
+
+def _between_plateaus(
+    material: Material, variable: int, step: float, steps: tuple[float, ...]
+) -> Floats:
+    """Trees spread a step over its neighbourhood, so the change right at it is only a part."""
+    assert material.dependence is not None
+    values, ordered = material.sorted_values(variable), sorted(steps)
+    plateaus = np.split(values, values.searchsorted(ordered, side="right"))
+    place = ordered.index(step)
+    points = [np.quantile(one, _ON_A_PLATEAU, method="nearest") for one in plateaus[place:][:2]]
+    below, above = np.split(material.dependence.at({variable: np.concatenate(points)}).outputs, 2)
+    return above.mean(axis=0) - below.mean(axis=0)
 
 
 def _span(material: Material, variable: int) -> Floats:

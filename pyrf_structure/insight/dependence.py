@@ -12,7 +12,7 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.forest import Feature, Forest, Tree
 from pyrf_structure.forest.describing import describe_value
-from pyrf_structure.forest.traversal import find_leaves, is_worth_compiling
+from pyrf_structure.forest.traversal import find_leaves, is_worth_parting
 
 MISSING = "(missing)"
 
@@ -39,13 +39,13 @@ class Dependence:
     def __init__(self, forest: Forest, rows: Floats, rng: np.random.Generator) -> None:
         n_rows = int(np.clip(_WALKS_A_POINT // len(forest), _FEWEST_ROWS, _MOST_ROWS))
         self._forest, self._rows = forest, rows[sample_indices(len(rows), n_rows, rng)]
-        self._is_compiled = is_worth_compiling(forest.trees, len(self._rows) * _POINTS_IN_ALL)
+        self._is_compiled = is_worth_parting(forest.trees, len(self._rows) * _POINTS_IN_ALL)
 
     def at(self, points: dict[int, Floats]) -> Curve:
         """``points`` gives each variable that is set one value a point."""
         forest, output = self._forest, self._forest.output
         # Only before a link or a limit may the rows' leaf values be added up.
-        is_pooled = forest.aggregation.link == "identity" and forest.aggregation.bounds is None
+        is_pooled = forest.aggregation.is_linear and forest.aggregation.bounds is None
         totals_of: Callable[[Tree, Floats, bool], Floats]
         totals_of = partial(totals_plainly, self._rows, points)
         if self._is_compiled:

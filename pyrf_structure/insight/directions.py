@@ -15,15 +15,29 @@ def direction(found: Findings, teller: EffectTeller, name: str) -> str:
     effects, label = teller.leading_effect(name)
     cuts, has_many = found.cuts[found.cuts["variable"] == name], len(found.classes or ()) > 2
     if effects.empty:
-        return "not known" if cuts.empty else _by_cut(cuts.iloc[0], teller, has_many)
+        is_known = cuts["change"].notna().any()
+        return _by_cut(cuts.iloc[0], teller, has_many) if is_known else "not known"
     subject, known = f"{teller.subject(label)} is " * has_many, effects.dropna(subset="place")
     if known.empty:
         ranked = common_levels(effects)["value"]
         return f"{subject}highest for {ranked.iloc[-1]}, lowest for {ranked.iloc[0]}"
-    if not teller.has_effect(name, known):
-        if (for_gap := teller.gap_apart(effects)) is None:
-            return "none clear on average"
-        return f"{subject}{'higher' if for_gap > usual(known) else 'lower'} when missing"
+    parts = []
+    if (for_gap := teller.gap_apart(effects)) is not None:
+        parts.append(f"{subject}{'higher' if for_gap > usual(known) else 'lower'} when missing")
+    if teller.has_effect(name, known):
+        parts.append(_by_values(found, teller, name, known, cuts, subject))
+    return "; ".join(parts) or "none clear by itself"
+
+
+def _by_values(
+    found: Findings,
+    teller: EffectTeller,
+    name: str,
+    known: pd.DataFrame,
+    cuts: pd.DataFrame,
+    subject: str,
+) -> str:
+    has_many = len(found.classes or ()) > 2
     steps = cuts[cuts["confirmed"].fillna(False)]
     go_one_way = (steps["change"] > 0).nunique() == 1
     if teller.shape(name) == "steps" and go_one_way and len(known) > 2 and not has_many:

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrf_structure.forest.describing import figure
+from pyrf_structure.forest.describing import digits_to_part, figure
+from pyrf_structure.forest.survival import RISK_SCORE
 from pyrf_structure.insight.curves import (
     RARE,
     common_levels,
     course,
     steep_stretch,
     usual,
+    without_plateaus,
     without_tails,
 )
 from pyrf_structure.insight.findings import Findings
 from pyrf_structure.insight.showing import about, listed
 
-_NO_EFFECT = "no clear effect on average, so it may act together with others"
+_NO_EFFECT = "the rows show no clear effect of it alone; it may be weak, or act with others"
 _MOST_STEPS = 2
 _MOST_MEMBERS = 3
 _LEAST_MOVE = 0.1  # in a class's probability
@@ -41,6 +43,8 @@ class EffectTeller:
 
     def subject(self, label: Any) -> str:
         target = self._found.target_name
+        if self._found.task == "survival":
+            return RISK_SCORE
         if self._found.classes is None:
             return f"predicted {target}" if target else "the prediction"
         if isinstance(label, str):
@@ -114,7 +118,7 @@ class EffectTeller:
 
     def _on_curve(self, effects: pd.DataFrame, label: Any, is_gradual: bool) -> str:
         effects = without_tails(effects)
-        outputs = effects["output"].to_numpy()
+        places, outputs = effects["place"].to_numpy(), effects["output"].to_numpy()
         values = [one if isinstance(one, str) else figure(one, 3) for one in effects["value"]]
         points = [f"{self._output(y)} at {x}" for x, y in zip(values, outputs, strict=True)]
         subject, verb = self.subject(label), course(outputs)
@@ -126,13 +130,22 @@ class EffectTeller:
         if verb == "trough":
             trough = points[outputs.argmin()]
             return f"{subject} falls from {points[0]} to {trough}, then rises to {points[-1]}"
-        if steep := steep_stretch(effects["place"].to_numpy(), outputs):
+        if steep := steep_stretch(places, outputs):
             first, last = (values[position] for position in steep)
+            if first == last and not isinstance(effects["value"].iloc[0], str):
+                ends = effects["value"].iloc[list(steep)].tolist()
+                first, last = (figure(end, digits_to_part(ends, least=5) - 1) for end in ends)
             where = f"mostly between {first} and {last}"
             return f"{subject} {verb} from {points[0]} to {points[-1]}, {where}"
-        return (
-            f"{subject} {verb}{' gradually' if is_gradual else ''} from {points[0]} to {points[-1]}"
-        )
+        start, end = without_plateaus(places, outputs)
+        plateaus = [
+            f"from {values[low]} to {values[high]}"
+            for low, high in ((0, start), (end, len(values) - 1))
+            if low < high
+        ]
+        pace = " gradually" if is_gradual else ""
+        told = f"{subject} {verb}{pace} from {points[start]} to {points[end]}"
+        return f"{told}, with little change {listed(plateaus)}" if plateaus else told
 
     def _on_steps(self, cuts: pd.DataFrame, last_subject: str | None) -> str:
         phrases = []

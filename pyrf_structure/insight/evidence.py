@@ -10,28 +10,31 @@ from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.cases import Cases
+from pyrf_structure.forest.predicting import why_takes_no_rows
+from pyrf_structure.insight.concordance import count_ranked_events, log_rank_scores
 from pyrf_structure.insight.overlap import (
     can_rule_out_overlap,
     find_originals,
     seen_in_training,
     without_copies,
 )
-from pyrf_structure.insight.training_rows import HOW_TO_KEEP_BAGS, bags_for
+from pyrf_structure.insight.training_rows import bags_for, how_to_keep_bags
 
 FEWEST_ROWS = 30
 MOST_ROWS = 10_000
 
 _FEWEST_UNUSUAL_TARGETS = 5
+_FEWEST_EVENTS = 10
 _UNCHECKED = (
-    "Not all training rows were given as X, so it was not checked that the test rows are new. If "
-    "any were trained on, none of this holds."
+    "The trees were grown on rows that X does not hold, if only an oversampler's, so it was not "
+    "checked that the test rows are new. If any were trained on, none of this holds."
 )
-_REMEDY = "give rows that the forest has not seen as X_test and y_test (--test, --holdout)"
+_REMEDY = "give rows that the forest has not seen as X_test and y_test (--test)"
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Rows with their targets as outputs.
+    """Rows with their targets as outputs; for survival, with their log-rank scores.
 
     For out-of-bag rows, ``is_unseen`` has shape (n_trees, n_rows); held-out ones need none.
     """
@@ -63,7 +66,9 @@ def find_evidence(
 ) -> Evidence | str:
     """Held-out rows, or else out-of-bag ones, or else why nothing can be confirmed."""
     objection = None
-    if test is not None and test.target is not None:
+    if reason := forest.aggregation.why_no_scores:
+        return reason
+    if test is not None and test.outcome is not None:
         unseen = with_known_targets(forest, without_training_rows(forest, training, test))
         unseen = without_copies(unseen) if len(unseen) else unseen
         unseen = unseen.take(sample_indices(len(unseen), MOST_ROWS, rng))
@@ -76,8 +81,8 @@ def find_evidence(
             remark = None if can_rule_out_overlap(forest, training) else _UNCHECKED
             return Evidence(unseen, outputs_of(forest, unseen), remark=remark)
     if training is None:
-        return objection or "no rows were given; give X and y"
-    if training.target is None:
+        return objection or why_takes_no_rows(forest) or "no rows were given; give X and y"
+    if training.outcome is None:
         return objection or "no target was given; give y (--target)"
     found = _out_of_bag(forest, training, rng)
     return found if isinstance(found, Evidence) else objection or found
@@ -85,10 +90,16 @@ def find_evidence(
 
 def _out_of_bag(forest: Forest, training: Cases, rng: np.random.Generator) -> Evidence | str:
     if forest.is_boosted:
-        return f"every row had a part in this model; {_REMEDY}"
+        return f"a boosted model has no out-of-bag rows; {_REMEDY}"
     if forest.in_bag is None:
-        return f"the model does not keep its out-of-bag rows ({HOW_TO_KEEP_BAGS}); {_REMEDY}"
+        return f"the model does not keep its out-of-bag rows{how_to_keep_bags(forest)}; {_REMEDY}"
     bags = bags_for(forest, training)
+    if bags is None and (n_fitted := forest.in_bag.shape[1]) != training.n_given:
+        return (
+            f"the trees were grown on {n_fitted:,} training rows and X has {training.n_given:,}, "
+            "as when rows are resampled or incomplete ones dropped; if they were dropped, drop "
+            f"them from X too, or else {_REMEDY}"
+        )
     if bags is None:
         return (
             f"the trees do not show X to be their {forest.in_bag.shape[1]:,} training rows, "
@@ -115,10 +126,15 @@ def _out_of_bag(forest: Forest, training: Cases, rng: np.random.Generator) -> Ev
 
 
 def _too_few(cases: Cases, kind: str) -> str | None:
-    _, counts = np.unique(np.asarray(cases.target), return_counts=True)
+    _, counts = np.unique(np.asarray(cases.outcome), return_counts=True, axis=0)
     n_unusual = len(cases) - counts.max()
     if len(cases) < FEWEST_ROWS:
         problem = f"{len(cases)} {kind} rows are too few, and it takes at least {FEWEST_ROWS}"
+    elif (
+        cases.survival is not None
+        and (n_events := count_ranked_events(cases.survival)) < _FEWEST_EVENTS
+    ):
+        problem = f"the {kind} rows have {n_events} events, and it takes at least {_FEWEST_EVENTS}"
     elif n_unusual < _FEWEST_UNUSUAL_TARGETS:
         problem = f"too few {kind} rows ({n_unusual}) differ from the commonest target"
     else:
@@ -138,6 +154,8 @@ def with_known_targets(forest: Forest, cases: Cases) -> Cases:
 
 
 def outputs_of(forest: Forest, cases: Cases) -> Floats:
+    if cases.survival is not None:
+        return log_rank_scores(cases.survival)[:, None]
     return forest.output.outputs_for(np.asarray(cases.target))
 
 

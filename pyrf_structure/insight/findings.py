@@ -25,6 +25,8 @@ class Findings(WithTables):
     target_name: str | None
     classes: tuple[ClassLabel, ...] | None
     notes: tuple[str, ...]
+    task: str | None = None
+    concordance: float | None = None
 
     def ranking(self) -> pd.DataFrame:
         """List the variables with each group of stand-ins as one, most important first.

@@ -20,20 +20,24 @@ _ROUNDING = 1e-20  # of the target's variance
 
 @dataclass(frozen=True, eq=False)
 class Importances:
-    """``table`` has one row a set of variables. ``explained`` is the forest's R² on the rows."""
+    """``table`` has one row a set of variables. ``skill`` is the forest's R², or its C."""
 
     table: pd.DataFrame
-    explained: float
+    skill: float
 
 
 def measure_importances(
     forest: Forest, evidence: Evidence, sets: Ints, rng: np.random.Generator, n_threads: int
 ) -> Importances:
-    """The rise in squared error from shuffling each set, as a share of the target's variance."""
+    """The rise in squared error from shuffling each set, as a share of the target's variance.
+
+    For survival it is the fall in Harrell's C.
+    """
     n_rows = len(evidence.outputs)
     n_repeats = int(np.clip(_SHUFFLED_ROWS // n_rows, _FEWEST_REPEATS, _MOST_REPEATS))
     donors = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
-    variance = evidence.outputs.var(axis=0).sum()
+    is_by_pairs = evidence.cases.survival is not None
+    variance = 1 if is_by_pairs else evidence.outputs.var(axis=0).sum()
     sums = []
     for before, after in shuffled_losses(forest, evidence, sets, donors, n_threads):
         differences = (after - before) / variance
@@ -41,12 +45,14 @@ def measure_importances(
         sums.append(np.sum([by_row, by_row**2, _variances_if_irrelevant(differences)], axis=2))
     rises, squares, null_variances = np.hstack(sums)
     # Out of bag, each of two rows helps to predict the other, which can double the variances.
-    doubling = 1 if evidence.is_unseen is None else 2
+    inflation = 1 if evidence.is_unseen is None else 2
+    # A row moves a mean over pairs twice as far as it moves its own share (Hoeffding, 1948).
+    inflation *= 4 if is_by_pairs else 1
     means = rises / n_rows
-    errors = np.sqrt(doubling * (squares / n_rows - means**2).clip(min=0) / (n_rows - 1))
+    errors = np.sqrt(inflation * (squares / n_rows - means**2).clip(min=0) / (n_rows - 1))
     margins = stdtrit(n_rows - 1, 0.975) * errors
     is_moved = null_variances > _ROUNDING
-    scores = rises / np.sqrt(doubling * np.where(is_moved, null_variances, 1))
+    scores = rises / np.sqrt(inflation * np.where(is_moved, null_variances, 1))
     table = pd.DataFrame(
         {
             "importance": means,
@@ -55,7 +61,7 @@ def measure_importances(
             "p_value": np.where(is_moved, ndtr(-scores), 1.0),
         }
     )
-    return Importances(table, explained=float(1 - before.mean() / variance))
+    return Importances(table, skill=float(1 - before.mean() / variance))
 
 
 def _variances_if_irrelevant(differences: Floats) -> Floats:

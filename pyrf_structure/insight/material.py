@@ -116,7 +116,7 @@ class Material:
 
     def outputs_of_totals(self, totals: Floats) -> Floats:
         """Also for a model whose last steps cannot be taken here, which is then left bare."""
-        bare = replace(self.forest.aggregation, unread=())
+        bare = replace(self.forest.aggregation, unread=(), unmodelled=None)
         return bare.finish(totals, len(self.forest))
 
     def output_to_show(self, changes: Floats) -> int:

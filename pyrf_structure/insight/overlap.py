@@ -42,7 +42,7 @@ def seen_in_training(forest: Forest, training: Cases | None, test: Cases) -> Boo
         return np.ones(len(test), dtype=bool)
     if training is None:
         return np.zeros(len(test), dtype=bool)
-    with_targets = training.target is not None and test.target is not None
+    with_targets = training.outcome is not None and test.outcome is not None
     known, candidates = (
         _fingerprints(_table(cases, with_targets)) for cases in (without_copies(training), test)
     )
@@ -94,8 +94,8 @@ def _count_fitted_rows(forest: Forest) -> int | None:
 
 
 def _table(cases: Cases, with_target: bool) -> Floats:
-    has_target = with_target and cases.target is not None
-    return np.column_stack([cases.rows, np.asarray(cases.target)]) if has_target else cases.rows
+    has_target = with_target and cases.outcome is not None
+    return np.column_stack([cases.rows, np.asarray(cases.outcome)]) if has_target else cases.rows
 
 
 def _fingerprints(table: Floats) -> pd.Series:

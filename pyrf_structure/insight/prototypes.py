@@ -15,6 +15,7 @@ from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.cases import Cases, require_cases
 from pyrf_structure.forest.describing import figure
 from pyrf_structure.forest.restating import Restatement
+from pyrf_structure.forest.targets import require_scorable
 from pyrf_structure.insight.dependence import as_user_writes
 from pyrf_structure.insight.evidence import with_known_targets
 from pyrf_structure.insight.proximity import shared_proximity
@@ -167,6 +168,7 @@ def sample_by_class(forest: Forest, X: Any, y: Any, seed: int) -> tuple[Cases, I
     """A sample in which rare classes keep some rows; each row's class; and the classes' labels."""
     if y is None:
         raise InputError("The rows' targets are needed; give y.")
+    require_scorable(forest)
     cases = with_known_targets(forest, require_cases(forest, X, y))
     target = np.asarray(cases.target)
     classes, labels = (target, list(forest.classes)) if forest.classes else _thirds(target)

@@ -25,18 +25,20 @@ class Consensus(Findings):
         on unseen rows when it is shuffled, as a share of the target's variance, with a 95% interval
         from ``low`` to ``high`` and a one-sided ``p_value``. It is ``confirmed`` if that is under
         0.025 after Holm's correction. Then come its ``group``, its ``share_of_gain`` in the trees'
-        splits, the ``share_of_trees`` that use it, and the ``shape`` of its effect, such as
-        ``"steps"`` or ``"gradual"``. ``may_echo`` marks a confirmed variable that is correlated
-        with others, and shows no effect of its own beyond theirs.
+        splits (of their outputs' variance, so not the library's own importance), the
+        ``share_of_trees`` that use it, and the ``shape`` of its effect, such as ``"steps"`` or
+        ``"gradual"``. ``may_echo`` marks a confirmed variable that is correlated with others, and
+        shows no effect of its own beyond theirs.
     groups : pandas.DataFrame
         Likewise for each ``group`` of variables that stand in for each other, shuffled together.
     cuts : pandas.DataFrame
         Steps in the output, largest first within a ``variable``: the ``threshold``, the middle 80%
         of the trees' thresholds near it from ``low`` to ``high``, the ``share_of_trees`` with a
         tenth of the variable's gain there, and the ``change`` in output where the ``condition``
-        holds, with its ``p_value`` and whether it is ``confirmed``. A set of categories has only a
-        condition, and a date's threshold counts days from 1970. A gradual effect has no row, unless
-        there is no target to tell it by.
+        begins to hold, with its ``p_value`` and whether it is ``confirmed``. A set of categories
+        has only a condition, and counts the trees with a split that parts 90% of the rows alike. A
+        date's threshold counts days from 1970. A gradual effect has no row, unless there is no
+        target to tell it by.
     interactions : pandas.DataFrame
         The pairs that were tested, as ``first`` and ``second``. ``strength`` is the share of the
         target's variance that the pair explains beyond an additive model; then ``p_value``,
@@ -63,6 +65,12 @@ class Consensus(Findings):
         Its classes.
     notes : tuple of str
         Remarks on the variables and the rows.
+    task : str
+        The forest's. For ``"survival"``, outputs are risk scores, ``importance`` is the fall in
+        Harrell's C, and no interaction is tested. Where the output cannot be computed, as for
+        ``"isolation"``, cuts have no ``change``.
+    concordance : float or None
+        A survival forest's Harrell's C on those rows, in place of ``explained``. Chance has 0.5.
 
     Examples
     --------

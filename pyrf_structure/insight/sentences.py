@@ -13,6 +13,10 @@ _MOST_NAMED = 6
 _MOST_PAIRS = 3
 _MOST_NAMED_LEVELS = 3
 LEAST_SKILL = 0.005
+NO_PAIRS_IN_SURVIVAL = (
+    "Interactions are not tested, since on the scale of a risk score even effects that multiply "
+    "the hazard would pass for one."
+)
 
 
 def tell(found: Findings) -> list[str]:
@@ -29,12 +33,18 @@ def tell(found: Findings) -> list[str]:
 
 def _on_skill(found: Findings) -> str:
     rows, target = f"{found.n_rows:,} {found.confirmed_on} rows", found.target_name or "the target"
+    if found.concordance is not None:
+        return f"On {rows}, Harrell's C is {found.concordance:.2f}, against 0.5 by chance."
     explained = found.explained or 0.0
     if explained >= LEAST_SKILL:
         share = "over 99%" if explained > 0.99 else f"{explained:.0%}"
         return f"On {rows}, the forest explains {share} of the variation in {target}."
-    outputs = "predictions" if found.classes is None else "probabilities"
-    return f"On {rows}, the forest's {outputs} are no more accurate than a constant."
+    if found.classes is None:
+        return f"On {rows}, the forest's predictions are no more accurate than a constant."
+    return (
+        f"On {rows}, the forest's probabilities are no more accurate than a constant. It may still "
+        "rank the rows well, as after weighting or resampling a rare class."
+    )
 
 
 def _confirmed(found: Findings, groups: list[list[str]]) -> list[str]:
@@ -48,7 +58,8 @@ def _confirmed(found: Findings, groups: list[list[str]]) -> list[str]:
     if echoes := found.variables.query("may_echo")["variable"].tolist():
         names = listed(echoes, _MOST_LEADS)
         closing.append(f"{names} may only echo correlated variables.")
-    closing.append(_on_pairs(found) or "No interaction is confirmed.")
+    no_pairs = NO_PAIRS_IN_SURVIVAL if found.task == "survival" else "No interaction is confirmed."
+    closing.append(_on_pairs(found) or no_pairs)
     closing.append("Effects are the forest's averages with all else held fixed, not causes.")
     if n_confirmed < n_variables:
         closing.append("A variable that is not confirmed may still matter.")
@@ -78,8 +89,11 @@ def _untested(found: Findings, ranking: pd.DataFrame) -> list[str]:
         text = f"- {listed(members, _MOST_NAMED)}: {share:.0%} of what the splits gain"
         if len(cuts):
             cut = cuts.iloc[0]
-            direction = "higher" if cut["change"] > 0 else "lower"
-            text += f"; {teller.subject(cut['class'])} is {direction} where "
+            if pd.isna(cut["change"]):
+                text += "; its main cut is "
+            else:
+                direction = "higher" if cut["change"] > 0 else "lower"
+                text += f"; {teller.subject(cut['class'])} is {direction} where "
             text += _shortened(cut["condition"])
             if cut["share_of_trees"]:
                 text += f" ({cut['share_of_trees']:.0%} of trees cut there)"

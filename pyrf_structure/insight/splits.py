@@ -8,6 +8,7 @@ from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.progress import progress
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.node_means import NodeMeans, node_means
+from pyrf_structure.forest.tree import variables_read
 
 _MOST_SPLITS_A_TREE = 255
 
@@ -79,5 +80,5 @@ def _splits_of(index: int, tree: Tree, means: NodeMeans) -> tuple[np.ndarray, ..
 
 
 def share_of_trees_using(forest: Forest) -> Floats:
-    used = [np.unique(tree.feature[~tree.is_leaf]) for tree in forest.trees]
+    used = [np.unique(variables_read(tree)) for tree in forest.trees]
     return np.bincount(np.concatenate(used), minlength=len(forest.features)) / len(forest)

@@ -8,10 +8,10 @@ from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest, Tree
 from pyrf_structure.forest.cases import Cases
 from pyrf_structure.forest.traversal import add_values, find_leaves
+from pyrf_structure.insight.concordance import summed_hazards
 from pyrf_structure.readers.r_training_rows import account_for_splits, are_training_rows
 
 MOST_CHECKED_TREES = 20
-HOW_TO_KEEP_BAGS = "fit_forest and scikit-learn keep them, and R's forests do with keep.inbag=TRUE"
 
 _LEAST_SHARE_REACHED = 0.97  # where values tie, randomForest itself leaves a few leaves empty
 _MOST_REACHED_BY_CHANCE = 0.92
@@ -47,17 +47,24 @@ def outputs_when_unseen(forest: Forest, cases: Cases, *, has_bags: bool) -> Floa
     total = np.zeros((len(cases), output.n_leaf_values))
     walks = find_leaves(forest.trees, cases.rows)
     for tree, leaves, of_tree in zip(forest.trees, walks, is_used, strict=True):
-        if tree.n_nodes > 1:
-            add_values(total, tree, leaves * of_tree)  # the root is a split, so its value is 0
+        if not tree.value[0].any():
+            add_values(total, tree, leaves * of_tree)  # the others go to the root, and get 0
         else:
-            total += tree.value * of_tree[:, None]
+            total += tree.value[leaves] * of_tree[:, None]
     scaled = total * (len(forest) / is_used.sum(axis=0))[:, None]
     return output.within_range(output.of_total(scaled, len(forest)))
 
 
+def how_to_keep_bags(forest: Forest) -> str:
+    return " (it would with keep.inbag=TRUE)" * (forest.source in ("randomForest", "ranger"))
+
+
 def require_bags(forest: Forest, cases: Cases, work: str) -> Ints:
     if forest.in_bag is None:
-        raise InputError(f"{work} needs the rows that each tree was grown on; {HOW_TO_KEEP_BAGS}.")
+        raise InputError(
+            f"{work} needs the rows that each tree was grown on, which this model does not keep"
+            f"{how_to_keep_bags(forest)}; leave it out."
+        )
     if (bags := bags_for(forest, cases)) is not None:
         return bags
     bags, trees = _bags_if_possible(forest, cases), forest.trees[:MOST_CHECKED_TREES]
@@ -97,10 +104,12 @@ def _share_reached(forest: Forest, cases: Cases, bags: Ints) -> float:
 
 
 def _accounts_for(forest: Forest, tree: Tree, leaves: Ints, bag: Ints, cases: Cases) -> bool:
-    """Whether the in-bag rows give the tree's counts, or else its leaves' means or votes."""
+    """Whether the in-bag rows give the tree's counts, or else its leaves' values."""
     counts = np.bincount(leaves, bag, tree.n_nodes)
     if tree.node_counts is not None and (counts == tree.node_counts)[tree.is_leaf].all():
         return True
+    if cases.survival is not None:
+        return _gives_the_risks(tree, leaves, bag, cases.survival)
     if cases.target is None:
         return False
     sums = np.zeros(tree.value.shape)
@@ -112,3 +121,14 @@ def _accounts_for(forest: Forest, tree: Tree, leaves: Ints, bag: Ints, cases: Ca
         return bool(is_majority.mean() >= _LEAST_SHARE_OF_VOTES)
     is_mean = np.isclose(means, values, rtol=1e-9, atol=0).all(axis=1)
     return bool(is_mean.mean() >= _LEAST_SHARE_OF_MEANS)
+
+
+def _gives_the_risks(tree: Tree, leaves: Ints, bag: Ints, survival: Floats) -> bool:
+    """By its version, ranger sums the hazard over all times or over those of the events."""
+    times, events = survival.T
+    for time_points in (np.unique(times), np.unique(times[events == 1])):
+        risks = summed_hazards(survival, leaves, bag, time_points)
+        is_same = np.isclose(risks, tree.value[risks.index, 0], rtol=1e-9, atol=0)
+        if is_same.mean() >= _LEAST_SHARE_OF_MEANS:
+            return True
+    return False

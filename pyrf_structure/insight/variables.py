@@ -18,11 +18,11 @@ _MEASURES = ["importance", "low", "high", "p_value"]
 
 @dataclass(frozen=True, eq=False)
 class Variables:
-    """``table`` is indexed by the variables' positions. ``explained`` is the forest's R²."""
+    """``table`` is indexed by the variables' positions. ``skill`` is the forest's R², or its C."""
 
     table: pd.DataFrame
     groups: pd.DataFrame
-    explained: float | None
+    skill: float | None
 
     def stand_ins(self) -> dict[int, list[int]]:
         """For each variable, all of its group, or else itself alone."""
@@ -52,7 +52,7 @@ def rank_variables(
         group_of[members] = number
     labels = np.array([*(" + ".join(names[members]) for members in groups), None], dtype=object)
 
-    measures, explained = _measure(forest, evidence, group_of, rng, n_threads)
+    measures, skill = _measure(forest, evidence, group_of, rng, n_threads)
     alone, together = measures[: len(names)], measures[len(names) :].reset_index(drop=True)
     table = pd.concat([pd.Series(names, name="variable"), alone], axis=1).assign(
         group=pd.Series(labels[group_of], dtype=object),
@@ -63,7 +63,7 @@ def rank_variables(
     return Variables(
         table.sort_values(["importance", "share_of_gain"], ascending=False, kind="stable"),
         together.sort_values("importance", ascending=False, ignore_index=True),
-        explained,
+        skill,
     )
 
 
@@ -88,4 +88,4 @@ def _measure(
     is_confirmed = np.zeros(len(table), dtype=bool)
     # A variable that changes no prediction is no test, and must not make the others harder.
     is_confirmed[p_values < 1] = holm(p_values[p_values < 1]) < LEVEL
-    return table.assign(confirmed=pd.array(is_confirmed, "boolean")), alone.explained
+    return table.assign(confirmed=pd.array(is_confirmed, "boolean")), alone.skill

@@ -63,9 +63,11 @@ def variables(consensus: Consensus, n_variables: int = 15, *, ax: Axes | None = 
                 ax.hlines(places[chosen], top["low"][chosen], top["high"][chosen], color=color)
                 dots: Any = {"color": face, "edgecolor": color, "zorder": 3, "label": label}
                 ax.scatter(top["importance"][chosen], places[chosen], s=25, **dots)
+        measure = "Rise in squared error when shuffled, as a share of the variance"
+        if consensus.task == "survival":
+            measure = "Fall in Harrell's C when shuffled, where 1% is 0.01"
         ax.set_xlabel(
-            "Rise in squared error when shuffled, as a share of the variance\n"
-            f"(95% intervals, on {consensus.n_rows:,} {consensus.confirmed_on} rows)"
+            f"{measure}\n(95% intervals, on {consensus.n_rows:,} {consensus.confirmed_on} rows)"
         )
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     style.format_outputs(ax.xaxis, are_probabilities=True)
@@ -202,6 +204,8 @@ def _effect_keys(
 
 
 def _output_title(consensus: Consensus, label: Any) -> str:
+    if consensus.task == "survival":
+        return "Risk score"
     if consensus.classes is None:
         return f"Predicted {style.shorten(consensus.target_name or 'value', 25)}"
     return "Probability" if label is None else f"Probability of {style.shorten(str(label), 20)}"

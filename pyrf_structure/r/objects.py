@@ -32,6 +32,6 @@ def restore(data: bytes, variable: str | None) -> Any:
         return session.call_raw("read_saved", str(path), variable)
 
 
-def descend(value: Any, path: Sequence[str]) -> Any:
-    """``value$first$second``."""
+def descend(value: Any, path: Sequence[str] | Sequence[int]) -> Any:
+    """``value$first$second``, by names or by positions from 1."""
     return session.call_raw("[[", value, np.array(path)) if path else value

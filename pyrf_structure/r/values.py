@@ -23,7 +23,9 @@ class RValue:
     _encoding: str = "utf-8"
 
     def __bool__(self) -> bool:
-        return self._parsed is not None and self._parsed.value is not None
+        if self._parsed is None:
+            return False
+        return self._parsed.value is not None or self._parsed.info.type.name == "S4"
 
     def __getitem__(self, name: str) -> "RValue":
         return self.fields.get(name, RValue())
@@ -34,7 +36,11 @@ class RValue:
 
     @cached_property
     def fields(self) -> dict[str, "RValue"]:
-        """The elements of a named list, or the named ones of a pairlist or call."""
+        """The elements of a named list, or the named ones of a pairlist, call or environment."""
+        if self.kind == "ENV":
+            kept = self._parsed.value
+            chains = [self._wrap(kept.frame), *self._wrap(kept.hash_table).items()]
+            return {name: value for chain in chains for name, value in chain.fields.items()}
         if self.kind == "VEC":
             return dict(zip(self.attribute("names").texts(), self.items(), strict=False))
         return {name: value for name, value in self.cells() if name is not None}
@@ -77,6 +83,9 @@ class RValue:
     def named_texts(self) -> dict[str, str]:
         return dict(zip(self.attribute("names").texts(), self.texts(), strict=False))
 
+    def named_numbers(self) -> dict[str, float]:
+        return dict(zip(self.attribute("names").texts(), self.numbers().tolist(), strict=False))
+
     def dimension_names(self, axis: int) -> list[str]:
         axes = self.attribute("dimnames").items()
         return axes[axis].texts() if axes else []
@@ -86,6 +95,7 @@ class RValue:
         if self.kind not in ("INT", "REAL", "LGL"):
             return np.empty(0)
         values = np.ma.filled(self._parsed.value.astype(np.float64), np.nan)
+        values[np.isnan(values)] = np.nan  # R's NA is a NaN that signals in arithmetic
         shape = self.attribute("dim").numbers().astype(np.intp)
         return values.reshape(shape, order="F") if len(shape) else values
 

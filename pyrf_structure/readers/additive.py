@@ -1,4 +1,4 @@
-"""What XGBoost and LightGBM share: trees that each add to one output, and sets of categories."""
+"""What boosted models share: trees that each add to one output, and sets of categories."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.cautions import warn
 from pyrf_structure._support.limits import check_memory
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
@@ -34,11 +35,6 @@ def category_sets(
     return {"category_row": category_row, "left_categories": sets}
 
 
-def require_fitted(estimator: Any) -> None:
-    if not estimator.__sklearn_is_fitted__():
-        raise InputError(f"The {type(estimator).__name__} is not fitted; call its fit first.")
-
-
 def as_regressor(forest: Forest) -> Forest:
     """In a regressor, a logistic objective gives a proportion rather than classes."""
     if forest.aggregation.link != "logistic" or forest.output.n_leaf_values > 1:
@@ -64,3 +60,15 @@ def as_classifier(forest: Forest, classes: Sequence[Any] | None) -> Forest:
             f"{max(n_outputs, 2)}; correct num_class or the objective, or read its booster."
         )
     return replace(forest, classes=labels, aggregation=aggregation)
+
+
+def on_quantile(share: float) -> tuple[str, ...]:
+    """The note, if any, for a model that was fitted to this quantile of its target."""
+    if share == 0.5:
+        return ()
+    return (
+        warn(
+            f"The model predicts the {share:g} quantile of its target, not the mean. Scores and "
+            "importances use squared error, and so understate it."
+        ),
+    )

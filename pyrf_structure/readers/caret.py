@@ -1,15 +1,20 @@
 """caret's ``train``. It fits on scaled columns and dummies; we restate that on the user's table."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats, Ints, number_marked
+from pyrf_structure._support.arrays import Ints, number_marked
 from pyrf_structure._support.cautions import warn
 from pyrf_structure.errors import InputError, quoted
 from pyrf_structure.forest import Feature, FitSummary, Forest, Tree
+from pyrf_structure.forest.origins import Origin, Step
+from pyrf_structure.forest.preparing import before_steps
+from pyrf_structure.forest.tree import change_splits
 from pyrf_structure.r.code import statements
 from pyrf_structure.r.values import RValue
 from pyrf_structure.readers import r_formulas
@@ -21,17 +26,19 @@ from pyrf_structure.readers.r_columns import (
     combine_columns,
 )
 from pyrf_structure.readers.r_formulas import MatrixColumn
+from pyrf_structure.readers.r_preparing import Prepared, UnreadStepError, start_from, with_prepared
 from pyrf_structure.readers.r_wrappers import (
     Wrapper,
     after_steps,
     before_step,
-    recipe_steps,
     within_bounds,
 )
+from pyrf_structure.readers.recipes import with_recipe
 
 _UNDOABLE = {"center", "scale", "ignore", "remove"}
-_BISECTIONS = 80
 _OWN_METHODS = ("rf", "parRF", "ranger")
+# Their functions only reshape the model's answer. A user's own version is named "custom".
+_RESHAPING_METHODS = ("cforest", "gbm", "rpart", "rpart2", "rpart1SE", "treebag")
 
 # The statements with which a method's functions hand on the forest's own answer, as code.as_text
 # writes them. A function with any other may change it.
@@ -100,6 +107,13 @@ def _training_rows(train: RValue) -> RValue:
 
 def _restate(train: RValue, table: Columns, forest: Forest) -> Forest:
     forest = _with_method(forest, train)
+    is_stand_in = forest.target_name in (".outcome", "y")  # the name that caret or ipred gave it
+    if train["recipe"] or is_stand_in:
+        outcomes = train["recipe"]["var_info"]
+        roles = zip(outcomes["variable"].texts(), outcomes["role"].texts(), strict=True)
+        forest = replace(
+            forest, target_name=next((n for n, role in roles if role == "outcome"), None)
+        )
     if in_formula := list(columns_of_terms(train["terms"], RValue())):
         forest = replace(forest, target_name=in_formula[0])
     if forest.classes is None and "train.recipe" not in train.classes:  # which ignores its bounds
@@ -113,9 +127,13 @@ def _restate(train: RValue, table: Columns, forest: Forest) -> Forest:
         for name, contrast in train["contrasts"].fields.items()
         if contrast.text() != "contr.treatment"
     ]
-    unread += recipe_steps(train["recipe"])
+    if unread == ["medianImpute"]:
+        with suppress(UnreadStepError):
+            return with_prepared(forest, _prepared(train, table), RValue())
     if unread:
         return after_steps(forest, unread)
+    if recipe := train["recipe"]:
+        return with_recipe(forest, recipe, table, recipe["template"], keeps_unseen=True)
     if {"center", "scale"} & set(methods):
         forest = _unscale(forest, steps)
     return _with_formula(forest, train, table) if train["terms"] else forest
@@ -123,6 +141,8 @@ def _restate(train: RValue, table: Columns, forest: Forest) -> Forest:
 
 def _with_method(forest: Forest, train: RValue) -> Forest:
     method, functions = train["method"].text(), train["modelInfo"]
+    if method in _RESHAPING_METHODS:
+        return forest
     if not functions and method in _OWN_METHODS:  # users take them out to save space
         return forest
     if not _is_plain(functions["predict"], _PLAIN_PREDICT):
@@ -150,42 +170,66 @@ def _bounds(train: RValue) -> list[float]:
     return values.tolist() if bounds.kind in ("INT", "REAL") else [np.nan, np.nan]
 
 
+def _steps_by_column(steps: RValue) -> dict[str, list[Step]]:
+    """Follows ``predict.preProcess``, which fills the gaps last, with the median as it is kept."""
+    means, spreads, medians = (steps[field].named_numbers() for field in ("mean", "std", "median"))
+    by_column: dict[str, list[Step]] = {}
+    for name in steps["method"]["center"].texts():
+        by_column.setdefault(name, []).append(("scaled", means[name], 1.0))
+    for name in steps["method"]["scale"].texts():
+        by_column.setdefault(name, []).append(("scaled", 0.0, spreads[name]))
+    for name in steps["method"]["medianImpute"].texts():
+        by_column.setdefault(name, []).append(("filled", medians[name]))
+    return by_column
+
+
+def _prepared(train: RValue, table: Columns) -> Prepared:
+    if train["terms"]:
+        prepared = Prepared(dict(_matrix_origins(train, table)))
+    else:
+        prepared = start_from(table, keeps_unseen=True)
+    for name, steps in _steps_by_column(train["preProcess"]).items():
+        for step in steps:
+            prepared.compute(name, step)
+    return prepared
+
+
+def _matrix_origins(train: RValue, table: Columns) -> Iterator[tuple[str, Origin]]:
+    """Of those columns of the model matrix that are a plain number or a plain dummy."""
+    for column in _matrix_columns(train, table, train["coefnames"].texts()):
+        match column.term:
+            case ("column", name):
+                yield column.name, Origin(name)
+            case ("dummy", ("column", name), levels, code):
+                dummy = (np.arange(len(levels)) == code).astype(np.float64).tolist()
+                yield (
+                    column.name,
+                    Origin(
+                        name, levels=levels, by_level=(*dummy, np.nan, np.nan), refuses=("unseen",)
+                    ),
+                )
+
+
 def _unscale(forest: Forest, steps: RValue) -> Forest:
-    def by_variable(method: str, field: str, default: float) -> Floats:
-        values = dict(
-            zip(steps[field].attribute("names").texts(), steps[field].numbers(), strict=True)
-        )
-        treated = set(steps["method"][method].texts())
-        return np.array([values[n] if n in treated else default for n in forest.feature_names])
-
-    means, scales = by_variable("center", "mean", 0.0), by_variable("scale", "std", 1.0)
-    trees = [
-        tree.replace(threshold=_unscaled(tree.threshold, means[tree.feature], scales[tree.feature]))
-        for tree in forest.trees
-    ]
+    by_column = _steps_by_column(steps)
+    trees = before_steps(forest.trees, [by_column.get(name, ()) for name in forest.feature_names])
     note = "Thresholds were converted from caret's centred and scaled columns to the table's units."
-    return replace(forest, trees=tuple(trees), notes=(*forest.notes, note), _r_model=None)
+    return replace(forest, trees=trees, notes=(*forest.notes, note), _r_model=None)
 
 
-def _unscaled(threshold: Floats, mean: Floats, scale: Floats) -> Floats:
-    """The greatest value that still goes left after caret's own rounded arithmetic."""
-    margin = 1e-12 * (np.abs(threshold * scale) + np.abs(mean) + scale)
-    low, high = threshold * scale + mean - margin, threshold * scale + mean + margin
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        goes_left = (middle - mean) / scale <= threshold
-        low, high = np.where(goes_left, middle, low), np.where(goes_left, high, middle)
-    return low
-
-
-def _with_formula(forest: Forest, train: RValue, table: Columns) -> Forest:
+def _matrix_columns(train: RValue, table: Columns, names: list[str]) -> list[MatrixColumn]:
     columns = r_formulas.matrix_columns(train["terms"], table)
     counts = Counter(column.name for column in columns)
-    if repeated := [name for name in forest.feature_names if counts[name] > 1]:
+    if repeated := [name for name in names if counts[name] > 1]:
         raise InputError(
             f"caret's formula gives several variables the name {quoted(repeated)}, as when a "
             "factor's name and level spell another column's; rename those columns and refit."
         )
+    return columns
+
+
+def _with_formula(forest: Forest, train: RValue, table: Columns) -> Forest:
+    columns = _matrix_columns(train, table, forest.feature_names)
     dummies = {column.name: column for column in columns if column.factor is not None}
     made = {column.name: column.term for column in columns}
     if dummies.keys() & set(forest.feature_names):
@@ -200,7 +244,9 @@ def _fold_dummies(forest: Forest, dummies: dict[str, MatrixColumn]) -> Forest:
     for feature in forest.features:
         if dummy := dummies.get(feature.name):
             levels, code = dummy.term[2:]
-            origins.append((Feature(str(dummy.factor), levels, allows_missing=False), code))
+            origins.append(
+                (Feature(str(dummy.factor), levels, allows_missing=feature.allows_missing), code)
+            )
         else:
             origins.append((feature, -1))
     features = list(dict.fromkeys(feature for feature, _ in origins))
@@ -210,7 +256,9 @@ def _fold_dummies(forest: Forest, dummies: dict[str, MatrixColumn]) -> Forest:
     note = "Splits on caret's dummy variables were turned into splits on the factors behind them."
     return replace(
         forest,
-        trees=tuple(_fold_tree(tree, numbers, codes) for tree in forest.trees),
+        trees=tuple(
+            change_splits(tree, partial(_fold_tree, numbers, codes)) for tree in forest.trees
+        ),
         features=tuple(features),
         fit_summary=FitSummary(forest.fit_summary.oob_error),
         notes=(*forest.notes, note),
@@ -219,7 +267,7 @@ def _fold_dummies(forest: Forest, dummies: dict[str, MatrixColumn]) -> Forest:
     )
 
 
-def _fold_tree(tree: Tree, numbers: Ints, codes: Ints) -> Tree:
+def _fold_tree(numbers: Ints, codes: Ints, tree: Tree) -> Tree:
     code = codes[tree.feature]
     is_dummy = code >= 0
     dummy_values = code[is_dummy, None] == np.arange(codes.max() + 2)

@@ -13,6 +13,7 @@ from pyrf_structure.errors import InputError, PyrfError, quoted
 from pyrf_structure.forest import Forest
 from pyrf_structure.r.objects import is_r_object
 from pyrf_structure.readers import gettree, model_files, r_models, registry
+from pyrf_structure.readers.choosing import choose_model, from_among
 from pyrf_structure.readers.hints import Hints, apply_hints, read_hints
 from pyrf_structure.readers.messages import one_line
 from pyrf_structure.readers.overrides import refuse_own_predictions
@@ -33,8 +34,9 @@ def read_forest(
     Parameters
     ----------
     model : object or path
-        From randomForest, ranger, scikit-learn, XGBoost or LightGBM, bare or in its usual
-        wrappers; or the path of one, or of a stacked ``getTree`` table.
+        From randomForest, ranger, party, partykit, ipred, rpart, gbm, scikit-learn,
+        imbalanced-learn, scikit-survival, XGBoost or LightGBM, bare or in its usual wrappers; or
+        the path of one, or of a stacked ``getTree`` table.
     allow_pickle : bool, default False
         Load a pickle or joblib file, which **runs any code in it**.
     feature_names, classes : list, optional
@@ -42,7 +44,8 @@ def read_forest(
     levels : mapping, optional
         Each categorical variable's categories in training order, where the model lacks them.
     variable : str, optional
-        Which model to take from an ``.RData`` file that holds several.
+        Which model to take from an ``.RData`` file, a list or a dict that holds several. The error
+        without it gives their names.
     missing : float, optional
         The number that stood for a gap when an XGBoost model was fitted. Its files and Boosters
         do not keep it; a live XGBRegressor or XGBClassifier does.
@@ -108,13 +111,43 @@ def _read_object(model: Any, hints: Hints) -> Forest:
         return r_models.read_live(model, hints)
     if isinstance(model, pd.DataFrame) and "status" in model.columns:
         return gettree.read_frame(model, hints)
+    if models := _models_in(model):
+        name = choose_model(models, hints.variable, f"The {type(model).__name__}")
+        return from_among(_read_object(models[name], hints), name)
     if registry.reader_name_for(model) is None:
         raise _not_a_model(model)
-    from pyrf_structure.readers.live_models import LiveModel
+    from pyrf_structure.readers import output_wrappers
 
-    forest = _read_python_model(model, hints)
-    witness = LiveModel(model, forest, read_again=lambda: _read_python_model(model, hints))
-    return replace(forest, _witnesses=(witness,))
+    peeled = output_wrappers.peel(model)
+    forests = [_read_live(one, peeled.target_transformers, hints) for one in peeled.models]
+    if not peeled.is_calibrated:
+        return forests[0]
+    return output_wrappers.before_calibration([apply_hints(one, hints) for one in forests])
+
+
+def _models_in(holder: Any) -> dict[str, Any]:
+    """Of a dict or a list, by key or position. A list of single trees is itself one model."""
+    if not isinstance(holder, dict | list | tuple):
+        return {}
+    from pyrf_structure.readers.pipelines import holds_trees
+
+    items = dict(holder.items() if isinstance(holder, dict) else enumerate(holder))
+    models = {str(key): item for key, item in items.items() if holds_trees(item)}
+    are_single = not isinstance(holder, dict) and all(
+        hasattr(one, "tree_") for one in models.values()
+    )
+    return {} if are_single else models
+
+
+def _read_live(model: Any, target_transformers: tuple[Any, ...], hints: Hints) -> Forest:
+    from pyrf_structure.readers.live_models import LiveModel
+    from pyrf_structure.readers.output_wrappers import on_own_scale
+
+    def read() -> Forest:
+        return on_own_scale(_read_python_model(model, hints), target_transformers)
+
+    forest = read()
+    return replace(forest, _witnesses=(LiveModel(model, forest, read, target_transformers),))
 
 
 def _read_python_model(model: Any, hints: Hints) -> Forest:
@@ -132,7 +165,8 @@ def _read_python_model(model: Any, hints: Hints) -> Forest:
 def _not_a_model(model: Any) -> InputError:
     return InputError(
         f"A {type(model).__name__} is not a model that can be read; give a fitted forest from "
-        "randomForest, ranger, scikit-learn, XGBoost or LightGBM, or the path of one."
+        "randomForest, ranger, scikit-learn, XGBoost, LightGBM or another library that "
+        "docs/models.md lists, or the path of one."
     )
 
 

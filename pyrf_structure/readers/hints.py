@@ -21,7 +21,7 @@ class Hints:
     classes: tuple[Any, ...] | None = None
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     missing: float | None = None
-    variable: str | None = None  # which model of a workspace
+    variable: str | None = None  # which model of a workspace or a list
 
     def names_for(self, in_model: Sequence[str]) -> Sequence[str]:
         """The user's names for the variables if there are any, else the model's."""
@@ -49,7 +49,7 @@ def read_hints(
             for name, labels in levels.items()
         },
         None if missing is None or np.isnan(missing) else float(missing),
-        variable,
+        None if variable is None else str(variable),
     )
 
 
@@ -75,6 +75,7 @@ def apply_hints(forest: Forest, hints: Hints) -> Forest:
         forest,
         features=_without_settled_doubts(features),
         origins=() if hints.feature_names else forest.origins,  # the user's own names come first
+        needs_transform=forest.needs_transform or bool(hints.feature_names and forest.origins),
         classes=hints.classes or forest.classes,
         has_feature_names=forest.has_feature_names or hints.feature_names is not None,
     )

@@ -18,8 +18,9 @@ from pyrf_structure.readers.additive import (
     as_regressor,
     category_sets,
     in_column,
-    require_fitted,
+    on_quantile,
 )
+from pyrf_structure.readers.fitted import require_fitted
 from pyrf_structure.readers.hints import Hints
 from pyrf_structure.readers.lightgbm_categories import with_categories
 
@@ -48,7 +49,7 @@ _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 1
 def read_model(model: Any, hints: Hints) -> Forest:
     if hasattr(model, "model_to_string"):
         return _read_text(model.model_to_string(), hints)
-    require_fitted(model)
+    require_fitted(model, "booster_")
     forest = _read_text(model.booster_.model_to_string(), hints)
     if forest.classes is not None and model.get_params().get("pred_early_stop"):
         raise InputError(
@@ -104,8 +105,13 @@ def _read_text(text: str, hints: Hints) -> Forest:
         ),
         has_feature_names=any(one.name != f"Column_{k}" for k, one in enumerate(features)),
         source="LightGBM",
-        notes=(ONE_CLASS_A_TREE,) if is_per_class else (),
+        notes=(ONE_CLASS_A_TREE,) if is_per_class else _on_objective(objective, tail),
     )
+
+
+def _on_objective(objective: str, parameters: str) -> tuple[str, ...]:
+    share = re.search(r"\[alpha: (.+)\]", parameters)
+    return on_quantile(float(share[1])) if objective == "quantile" and share else ()
 
 
 def _numbers(block: Block, key: str, dtype: type = np.int64) -> NDArray[Any]:

@@ -13,9 +13,10 @@ from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.conventions import XGBOOST
-from pyrf_structure.forest.predicting import encode, forest_outputs
+from pyrf_structure.forest.predicting import encode, forest_outputs, why_takes_no_rows
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
 from pyrf_structure.readers import library_calls, pipelines
+from pyrf_structure.readers.gradient_boosting import with_own_labels
 from pyrf_structure.readers.library_calls import Answer
 from pyrf_structure.readers.messages import one_line
 
@@ -30,16 +31,19 @@ class LiveModel:
         The forest as the model gave it, before any names or levels of the user's.
     read_again
         Reads the model as it is now. It is not copied, so the user may have changed it since.
+    target_transformers
+        Those of the wrappers around ``model``, outermost first.
     """
 
     model: Any
     as_read: Forest
     read_again: Callable[[], Forest]
+    target_transformers: tuple[Any, ...] = ()
 
     def __call__(self, forest: Forest, X: Any, y: Any, seed: int) -> ModelCheck:
         unchecked = ModelCheck(f"the live {self.as_read.source} model")
         if X is None:
-            return replace(unchecked, remark="no rows were given")
+            return replace(unchecked, remark=why_takes_no_rows(forest) or "no rows were given")
         with collecting():  # whoever reads the whole table has raised them
             rows = _sample(X, seed)
             try:
@@ -49,6 +53,8 @@ class LiveModel:
                 return replace(unchecked, remark=f"the sample was not read ({one_line(error)})")
             try:
                 answer, remark = self._ask(forest, rows)
+                for transformer in reversed(self.target_transformers):
+                    answer = Answer(np.asarray(transformer.inverse_transform(answer.outputs)))
             except Exception as error:  # the libraries and the user's steps raise what they like
                 return replace(unchecked, remark=f"it refused the rows ({one_line(error)})")
             n_different, difference = _compare(self.as_read, ours, answer)
@@ -70,7 +76,7 @@ class LiveModel:
         if columns is not None and library_calls.knows_categories(core, columns):
             with contextlib.suppress(ValueError, TypeError):  # it may still take plain numbers
                 return library_calls.ask(model, columns), remark
-        return library_calls.ask(model, encode(forest, rows)), remark
+        return library_calls.ask(model, with_own_labels(core, encode(forest, rows))), remark
 
     def _has_changed(self, forest: Forest, rows: Any) -> bool:
         try:
@@ -146,6 +152,8 @@ def _rounding_error(forest: Forest, outputs: Floats) -> Floats:
     intercept = np.nan_to_num(aggregation.intercept or 0.0, neginf=0)
     largest_sum = np.max(abs(aggregation.slope) * leaves + np.abs(intercept))
     n_roundings = len(forest) + 8  # an addition a tree, and a few in the link
+    if aggregation.target_steps:  # whose inverse may be steep, so half of the digits must do
+        return np.full(outputs.shape, np.sqrt(unit) * np.abs(outputs).max())
     if aggregation.link == "identity":
         return np.full(outputs.shape, n_roundings * unit * largest_sum)
     # The other links turn an error in the margin into at most that share of their output.

@@ -28,6 +28,10 @@ _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"x^", b"x\x01")
 _TRUSTED_BY_US = (
     "numpy.dtype",
     "sklearn.compose._column_transformer._RemainderColsList",
+    "sklearn._loss.",
+    "sklearn.calibration.",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.frozen._frozen.FrozenEstimator",
     "sklearn.metrics._classification.",
     "sklearn.metrics._ranking.",

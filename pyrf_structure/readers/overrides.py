@@ -13,12 +13,13 @@ _PREDICTING = (
     "_validate_X_predict",
     "_get_iteration_range",
     "_iter",
+    "_raw_predict",
+    "decision_function",
 )
 
 
 def refuse_own_predictions(model: Any) -> None:
-    # imbalanced-learn's own versions differ only in skipping its resampling steps.
-    trusted = {*known_libraries(), "imblearn"}
+    trusted = known_libraries()
     for method in _PREDICTING:
         owner = next((kind for kind in type(model).__mro__ if method in vars(kind)), None)
         is_overridden = owner is not None and library_of(owner) not in trusted

@@ -1,6 +1,6 @@
 """Tracing each output of a pipeline's steps back to the user's column.
 
-Only scikit-learn's own classes are traced, since a subclass may do anything. What cannot be traced
+Only the libraries' own classes are traced, since a subclass may do anything. What cannot be traced
 keeps its name, and says which step hides it.
 """
 
@@ -53,6 +53,18 @@ def trace(steps: Sequence[Any], forest: Forest) -> tuple[Origin, ...]:
     )
 
 
+def steps_of_one_column(transformer: Any) -> tuple[Step, ...] | None:
+    """What a scaler does to a number; None for what cannot be undone."""
+    try:
+        origins = _through(transformer, [Origin("")])
+    except _UntracedError:
+        return None
+    is_scaled = len(origins) == 1 and origins[0] == Origin("", origins[0].steps)
+    return (
+        origins[0].steps if is_scaled and all(s[0] == "scaled" for s in origins[0].steps) else None
+    )
+
+
 def _through_steps(steps: Sequence[Any], origins: Origins) -> Origins:
     for step in steps:
         origins = _through(step, origins)
@@ -69,6 +81,8 @@ def _through(step: Any, origins: Origins) -> Origins:
             return [origins[position] for position in step.get_support(indices=True)]
         if kind in _TRACERS:
             return _TRACERS[kind](step, origins)
+    if fits and (library_of(type(step)), kind) == ("sksurv", "OneHotEncoder"):
+        return _survival_encoder(step, origins)
     return _hidden(step)
 
 
@@ -244,6 +258,19 @@ def _encoder(step: Any, origins: Origins) -> Origins:
                 unseen = _for_unseen(step, index, position)
                 traced[position] = _category(step, origin, labels, outputs[:, position], unseen)
     return traced
+
+
+def _survival_encoder(step: Any, origins: Origins) -> Origins:
+    """scikit-survival's names its dummies column=level, and passes the other columns on."""
+    made = dict(zip(step.feature_names_in_, origins, strict=True))
+    for name, labels in step.categories_.items():
+        if made[name] != Origin(made[name].column):
+            return _hidden(step)
+        levels = tuple(map(label_of, labels))
+        for label, dummy in zip(labels, np.eye(len(labels)).tolist(), strict=True):
+            by_level = (*dummy, np.nan, np.nan)
+            made[f"{name}={label}"] = replace(made[name], levels=levels, by_level=by_level)
+    return [made.get(name, Origin("", hidden_by="OneHotEncoder")) for name in step.encoded_columns_]
 
 
 def _outputs_of(step: Any, index: int, outputs: Floats) -> list[int]:

@@ -15,9 +15,10 @@ from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.rows import as_frame, find_columns
 from pyrf_structure.readers.messages import one_line
+from pyrf_structure.readers.output_wrappers import peel
 from pyrf_structure.readers.overrides import refuse_own_predictions
 from pyrf_structure.readers.pipeline_origins import trace
-from pyrf_structure.readers.registry import library_of
+from pyrf_structure.readers.registry import BY_CLASS, library_of, reader_name_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,18 @@ def unwrap(model: Any) -> tuple[Any, list[Any]]:
         else:
             raise InputError(f"The {type(model).__name__} is not fitted; fit it with refit=True.")
     return model, steps
+
+
+def holds_trees(item: Any) -> bool:
+    """Whether something that was saved beside others is a model of trees, or wraps one."""
+    if not hasattr(item, "predict") or reader_name_for(item) is None:
+        return isinstance(item, Forest)
+    try:
+        core, _ = unwrap(peel(item).models[0])
+    except InputError:
+        return False
+    has_own_reader = reader_name_for(core) != BY_CLASS["sklearn"]
+    return has_own_reader or any(hasattr(core, name) for name in ("estimators_", "tree_"))
 
 
 def _is_search(model: Any) -> bool:

@@ -1,5 +1,6 @@
 """The variables that R's formulas make of a table's columns, as terms."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -24,14 +25,28 @@ class MatrixColumn:
     factor: str | None = None
 
 
-def frame_terms(terms: RValue, columns: Columns) -> dict[str, Term]:
+def frame_terms(terms: RValue, columns: Columns, *, as_written: bool = False) -> dict[str, Term]:
     """The columns of ``model.frame`` by name, in order."""
+    codes = frame_code(terms, as_written=as_written)
+    return {name: _variable(code, columns) for name, code in codes.items()}
+
+
+def frame_code(terms: RValue, *, as_written: bool = False) -> dict[str, RValue]:
+    """The R code that makes each column of ``model.frame``, the target's first.
+
+    ``as_written`` is for a predict that evaluates the formula anew, forgetting what training fixed.
+    """
     names = terms.attribute("dataClasses").attribute("names").texts()
     # predvars is the list of variables with whatever training fixed, such as the mean to take off.
-    variables = (terms.attribute("predvars") or terms.attribute("variables")).cells()[1:]
-    return {
-        name: _variable(code, columns) for name, (_, code) in zip(names, variables, strict=False)
-    }
+    fixed = RValue() if as_written else terms.attribute("predvars")
+    variables = (fixed or terms.attribute("variables")).cells()[1:]
+    return {name: code for name, (_, code) in zip(names, variables, strict=False)}
+
+
+def variables_in_use(terms: RValue) -> list[str]:
+    """The names in ``model.frame`` of the predictors, less those that the formula takes out."""
+    labels = terms.attribute("term.labels").texts()
+    return [label[1:-1] if re.fullmatch("`[^`]*`", label) else label for label in labels]
 
 
 def matrix_columns(
@@ -87,6 +102,11 @@ def terms_for(names: Iterable[str], made: Mapping[str, Term]) -> dict[str, Term]
     """A term for each of a forest's variables that is not simply the table's column."""
     terms = {name: made.get(name, UNKNOWN) for name in names}
     return {name: term for name, term in terms.items() if not _is_own_column(name, term)}
+
+
+def terms_among(names: Iterable[str], made: Mapping[str, Term]) -> dict[str, Term]:
+    """Likewise for a model that may have no formula: a name that none made is a plain column."""
+    return terms_for([name for name in names if name in made], made)
 
 
 def on_top_of(term: Term, earlier: Mapping[str, Term]) -> Term:

@@ -11,7 +11,7 @@ from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError, PyrfError
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.features import encode_column, match_labels
-from pyrf_structure.forest.predicting import encode, forest_outputs
+from pyrf_structure.forest.predicting import encode, forest_outputs, why_takes_no_rows
 from pyrf_structure.forest.rows import as_frame
 from pyrf_structure.forest.terms import columns_of, find_column, is_known
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
@@ -34,7 +34,7 @@ class LiveWitness:
 
     def __call__(self, forest: Forest, X: Any, y: Any, seed: int) -> ModelCheck:
         if X is None:
-            return ModelCheck(_AGAINST, remark="no rows were given")
+            return ModelCheck(_AGAINST, remark=why_takes_no_rows(forest) or "no rows were given")
         if forest.needs_transform:
             remark = "the rows reach the trees through a transform that R does not share"
             return ModelCheck(_AGAINST, remark=remark)
@@ -51,8 +51,10 @@ class LiveWitness:
         """Every column that R's predict wants, under R's name, with categories as codes."""
         columns: _ForR = {}
         sources = []
-        for feature, values in zip(self.as_read.features, rows.T, strict=True):
+        for index, (feature, values) in enumerate(zip(self.as_read.features, rows.T, strict=True)):
             term = self.as_read.terms.get(feature.name)
+            if self.as_read.origins:
+                term = ("column", self.as_read.origins[index].column)
             if term is None:
                 name = (
                     feature.name

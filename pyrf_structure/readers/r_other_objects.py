@@ -44,4 +44,6 @@ def describe_other(value: RValue, model_classes: Set[str]) -> str:
         what = "a function" if value.kind == "CLO" else "plain data"
     if inside:
         return f"{what}, with a model inside; save that by itself, as in saveRDS({inside[0]}, file)"
-    return f"{what}, not a forest; give a fitted randomForest or ranger model"
+    return (
+        f"{what}, not a forest; give a fitted randomForest, ranger, cforest, bagging, rpart or gbm"
+    )

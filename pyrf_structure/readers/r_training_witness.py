@@ -16,7 +16,7 @@ from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.features import match_labels
-from pyrf_structure.forest.predicting import encode
+from pyrf_structure.forest.predicting import encode, why_takes_no_rows
 from pyrf_structure.forest.traversal import find_leaves, leaf_values
 from pyrf_structure.forest.witness import MOST_CHECKED_ROWS, ModelCheck
 from pyrf_structure.r.values import RValue
@@ -27,6 +27,7 @@ from pyrf_structure.tables.r_frames import as_table
 _AGAINST = "the out-of-bag predictions that the R model keeps"
 _ROUNDING = 1e-9
 _SHARE_OF_EDITED_ROWS = 0.05
+_LEAST_LEAD = 3.5  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +73,15 @@ class TrainingWitness:
         except InputError:
             rows = None
         if rows is None:
-            return _unchecked("the model does not keep its training rows, and they were not given")
+            return _unchecked(
+                why_takes_no_rows(forest)
+                or "the model does not keep its training rows, and they were not given"
+            )
         if len(rows) != len(self.kept.outputs):
             return _unchecked(f"it was fitted on {len(self.kept.outputs):,} rows, not these")
-        has_target = y is not None and self._is_training_target(forest, y)
+        has_target = (
+            y is not None and not forest.aggregation.is_risk and self._is_training_target(forest, y)
+        )
         if not has_target and self.kept.is_in_bag is None:
             return _unchecked("nothing shows that the rows are the training rows, in their order")
         check = self._check(forest, rows, seed)
@@ -86,9 +92,9 @@ class TrainingWitness:
         if is_widespread and has_target and self._grew_the_trees(forest, rows, seed):
             return check
         mismatch = f"the trees disagree with them on {check.n_different:,} of {check.n_rows:,} rows"
-        if has_target and self.hints.levels:
+        if (has_target or forest.aggregation.is_risk) and self.hints.levels:
             warn(
-                f"The R model keeps predictions for these targets, and {mismatch}; check that "
+                f"The R model keeps predictions for as many rows, and {mismatch}; check that "
                 "levels= (--levels) gives the categories in R's order, and that the rows are "
                 "unchanged."
             )
@@ -165,6 +171,8 @@ class TrainingWitness:
         outputs, target = kept.outputs[is_answered], target[is_answered]
         if not len(target) or kept.error is None:
             return False
+        if kept.is_winner_only and kept.is_in_bag is None and _is_near_chance(outputs, target):
+            return False
         if forest.classes is None:
             errors = (outputs[:, 0] - target) ** 2
         else:  # ranger's Brier score, which for marked winners is the share of wrong ones
@@ -175,6 +183,14 @@ class TrainingWitness:
         # Levels that the user gave are what is in doubt, so they can prove nothing.
         is_in_doubt = np.array([name in self.hints.levels for name in forest.feature_names])
         return are_training_rows(forest.trees, rows, self.kept.is_in_bag, is_in_doubt, seed)
+
+
+def _is_near_chance(winners: Floats, target: Floats) -> bool:
+    """Whether the targets in another order could well give the same number of wrong classes."""
+    positions = target.astype(np.intp)
+    by_chance = winners.mean(axis=0)[positions].mean()
+    lead = winners[np.arange(len(target)), positions].mean() - by_chance
+    return bool(lead < _LEAST_LEAD * np.sqrt(by_chance * (1 - by_chance) / len(target)))
 
 
 def _on_a_threshold(forest: Forest, rows: Floats) -> Bools:

@@ -21,6 +21,8 @@ class Wrapper:
         The columns that it gives to the forest.
     training_rows
         The rows on which the forest was fitted, in their order, if it keeps them.
+    are_rows_prepared
+        Those rows have the columns that the forest is given, not those of ``table``.
     restate
         Turns the bare forest into one that predicts as the wrapper does.
     """
@@ -29,6 +31,7 @@ class Wrapper:
     inner: Columns = field(default_factory=dict)
     training_rows: RValue = field(default_factory=RValue)
     restate: Callable[[Forest], Forest] = lambda forest: forest
+    are_rows_prepared: bool = False
 
 
 def after_steps(forest: Forest, steps: Sequence[str]) -> Forest:
@@ -57,9 +60,3 @@ def within_bounds(forest: Forest, low: float, high: float) -> Forest:
     old_low, old_high = forest.aggregation.bounds or (None, None)
     bounds = (limited(old_low, new_low), limited(old_high, new_high))
     return replace(forest, aggregation=replace(forest.aggregation, bounds=bounds))
-
-
-def recipe_steps(recipe: RValue) -> list[str]:
-    """The steps that a recipe takes on new rows."""
-    steps = recipe["steps"].items()
-    return [step.classes[0] for step in steps if not step["skip"].numbers().any()]

@@ -53,7 +53,7 @@ def read(model: RValue, hints: Hints, stated: Columns, live: Any = None) -> Fore
     made = r_formulas.frame_terms(model["terms"], stated)
     return Forest(
         trees=trees,
-        terms=r_formulas.terms_for([name for name in own_names if name in made], made),
+        terms=r_formulas.terms_among(own_names, made),
         maybe_codes=find_maybe_codes(trees, unstated),
         features=features,
         classes=classes,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pyrf_structure._support.arrays import Floats
+from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.errors import InputError
 from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest, Tree
 from pyrf_structure.forest.bags import bags_of
 from pyrf_structure.forest.codes import find_maybe_codes
 from pyrf_structure.forest.terms import Term
-from pyrf_structure.r.code import as_text, split_call
+from pyrf_structure.r.code import as_written, left_side, split_call
 from pyrf_structure.r.values import RValue
 from pyrf_structure.readers import r_formulas
 from pyrf_structure.readers.factors import Factors, find_factors, values_from_predictions
@@ -24,20 +24,24 @@ from pyrf_structure.readers.r_columns import (
 from pyrf_structure.readers.r_training_witness import OutOfBag
 
 _CORRECTED_IMPURITY = ("impurity_corrected", "impurity_unbiased")
+_MEANS_OF_QUANTILES = (
+    "This is a quantile forest. Its mean is explained, as ranger's predict gives it by default; "
+    "its quantiles are not modelled."
+)
 
 
 def read(model: RValue, hints: Hints, stated: Columns) -> Forest:
     """``stated`` is what a wrapper says of the columns."""
     saved, kind = model["forest"], model["treetype"].text()
-    if kind == "Survival":
-        raise InputError("Survival forests are not supported; give classification or regression.")
     if not saved:
         raise InputError("The ranger model kept no forest; fit it with write.forest=TRUE.")
-    if saved["dependent.varID"]:
-        raise InputError("The model is from a ranger before 0.12; fit it with a later one.")
-    by_mask = saved["is.ordered"].numbers() == 0
+    if len(saved["child.nodeIDs"].items()[0].items()[0].numbers()) != len(
+        saved["split.varIDs"].items()[0].numbers()
+    ):
+        raise InputError("The model is from a ranger before 0.3.9; fit it with a later one.")
+    by_mask = np.delete(saved["is.ordered"].numbers(), _target_columns(saved)) == 0
     features = _features(saved, by_mask, hints, stated)
-    codes = None if kind == "Regression" else np.sort(saved["class.values"].numbers())
+    codes = None if kind in ("Regression", "Survival") else np.sort(saved["class.values"].numbers())
     trees = tuple(_trees(saved, find_factors(features, by_mask), codes))
     # Older versions keep no trace of a factor, unless they put its levels in order.
     unstated = [
@@ -52,9 +56,12 @@ def read(model: RValue, hints: Hints, stated: Columns) -> Forest:
         maybe_codes=find_maybe_codes(trees, unstated, splits_halfway=splits_halfway),
         features=features,
         classes=None if codes is None else _classes(saved, codes),
-        aggregation=Aggregation("vote" if kind == "Classification" else "mean"),
+        aggregation=Aggregation(
+            "vote" if kind == "Classification" else "mean", is_risk=kind == "Survival"
+        ),
         target_name=_target_name(model),
         source="ranger",
+        notes=(_MEANS_OF_QUANTILES,) if model["random.node.values"] else (),
         fit_summary=_summary(model),
         _bags=bags_of(_in_bag_counts(model)),
     )
@@ -63,12 +70,15 @@ def read(model: RValue, hints: Hints, stated: Columns) -> Forest:
 def out_of_bag(model: RValue) -> OutOfBag | None:
     """None where there are no predictions, or where they come from permuted variables."""
     outputs, saved = model["predictions"].numbers(), model["forest"]
+    if model["chf"]:
+        outputs = model["chf"].numbers().sum(axis=-1)
+        outputs[outputs == 0] = np.nan  # as for a row that is in every bag
     if not outputs.size or model["importance.mode"].text() in _CORRECTED_IMPURITY:
         return None
     kind, codes = model["treetype"].text(), saved["class.values"].numbers()
     if kind == "Classification":
         outputs = np.where(np.isnan(outputs)[:, None], np.nan, outputs[:, None] == np.sort(codes))
-    elif kind == "Regression":
+    elif kind in ("Regression", "Survival"):
         outputs = outputs[:, None]
     elif not saved["levels"]:  # in order of first sight, unless the target was a factor
         outputs = outputs[:, np.argsort(codes)]
@@ -81,6 +91,13 @@ def out_of_bag(model: RValue) -> OutOfBag | None:
     )
 
 
+def _target_columns(saved: RValue) -> Ints:
+    """Before 0.12, the target was counted among the variables."""
+    return np.append(saved["dependent.varID"].numbers(), saved["status.varID"].numbers()).astype(
+        np.intp
+    )
+
+
 def _in_bag_counts(model: RValue) -> Floats | None:
     by_tree = [tree.numbers() for tree in model["inbag.counts"].items()]
     return np.array(by_tree) if by_tree else None
@@ -89,7 +106,8 @@ def _in_bag_counts(model: RValue) -> Floats | None:
 def _features(saved: RValue, by_mask: Any, hints: Hints, stated: Columns) -> tuple[Feature, ...]:
     names = saved["independent.variable.names"].texts()
     given = levels_by_own_name(hints, names)
-    kept = saved["covariate.levels"].items() or [RValue()] * len(names)
+    # Some old versions list the target first.
+    kept = saved["covariate.levels"].items()[-len(names) :] or [RValue()] * len(names)
     routes_missing = len(saved["child.nodeIDs"].items()[0].items()) > 2
     features = []
     for name, in_model, masked in zip(names, kept, by_mask, strict=True):
@@ -117,12 +135,13 @@ def _formula_terms(model: RValue, names: list[str]) -> dict[str, Term]:
 def _target_name(model: RValue) -> str | None:
     """ranger calls the target of ``log(y) ~ .`` y, though the column y is on another scale."""
     for _, argument in model["call"].cells()[1:]:
-        parts = [part for _, part in argument.cells()]
-        if len(parts) == 3 and parts[0].symbol() == "~" and parts[1].kind == "LANG":
-            function, _ = split_call(parts[1])
-            if function not in ("factor", "as.factor"):
-                return as_text(parts[1])
-    return model["dependent.variable.name"].text()
+        target = left_side(argument)
+        if target.kind == "LANG" and split_call(target)[0] not in ("factor", "as.factor"):
+            return as_written(target)
+        if column := target.symbol():
+            return column
+    name, status = (model[f"{part}.variable.name"].text() for part in ("dependent", "status"))
+    return f"Surv({name}, {status})" if status else name
 
 
 def _classes(saved: RValue, codes: Floats) -> tuple[Any, ...]:
@@ -133,7 +152,8 @@ def _classes(saved: RValue, codes: Floats) -> tuple[Any, ...]:
 
 def _trees(saved: RValue, factors: Factors, codes: Floats | None) -> Iterator[Tree]:
     parts = [saved[name].items() for name in ("child.nodeIDs", "split.varIDs", "split.values")]
-    shares = saved["terminal.class.counts"].items()
+    shares, hazards = saved["terminal.class.counts"].items(), saved["chf"].items()
+    targets = np.sort(_target_columns(saved))
     counts = saved["num.samples.nodes"].items()  # with node.stats=TRUE
     class_order = np.argsort(saved["class.values"].numbers())  # saved in order of first sight
     for index, (children, variables, values) in enumerate(zip(*parts, strict=True)):
@@ -143,9 +163,12 @@ def _trees(saved: RValue, factors: Factors, codes: Floats | None) -> Iterator[Tr
             value = np.zeros((len(left), len(class_order)))
             at_nodes = shares[index].items()
             value[is_leaf] = [at_nodes[k].numbers()[class_order] for k in np.flatnonzero(is_leaf)]
+        elif hazards:  # the risk score is their sum over all times
+            value = np.array([node.numbers().sum() for node in hazards[index].items()])
         else:
             value = values_from_predictions(points, is_leaf, codes)
-        feature = np.where(is_leaf, -1, variables.numbers()).astype(np.intp)
+        columns = variables.numbers().astype(np.intp)
+        feature = np.where(is_leaf, -1, columns - targets.searchsorted(columns))
         yield Tree(
             left=np.where(is_leaf, -1, left),
             right=np.where(is_leaf, -1, right),

@@ -19,6 +19,14 @@ Reader = Callable[[Any, Hints], Forest]
 BY_CLASS = {
     "xgboost": "xgboost.read_model",
     "lightgbm": "lightgbm.read_model",
+    "imblearn": "imbalanced_learn.read_model",
+    "sksurv": "scikit_survival.read_model",
+    "quantile_forest": "shape_only.read_quantile",
+    "sklearn.IsolationForest": "shape_only.read_isolation",
+    "sklearn.GradientBoostingClassifier": "gradient_boosting.read_classic",
+    "sklearn.GradientBoostingRegressor": "gradient_boosting.read_classic",
+    "sklearn.HistGradientBoostingClassifier": "gradient_boosting.read_histogram",
+    "sklearn.HistGradientBoostingRegressor": "gradient_boosting.read_histogram",
     "sklearn": "scikit_learn.read_model",
 }
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,12 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.tree import BaseDecisionTree
 
-from pyrf_structure._support.arrays import Ints
+from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.limits import MAX_BAG_CELLS, check_memory
 from pyrf_structure.errors import InputError
-from pyrf_structure.forest import Feature, FitSummary, Forest, Tree, merge_forests
+from pyrf_structure.forest import Aggregation, Feature, FitSummary, Forest, Tree, merge_forests
 from pyrf_structure.forest.bags import Bags
+from pyrf_structure.readers.fitted import require_fitted
 from pyrf_structure.readers.hints import Hints
 from pyrf_structure.readers.overrides import refuse_own_predictions
 
@@ -40,29 +42,52 @@ def read_model(model: Any, hints: Hints) -> Forest:
     if not isinstance(model, (*_ENSEMBLES, BaseDecisionTree)):
         raise InputError(
             f"{type(model).__name__} is not supported; from scikit-learn give a random forest, "
-            "extra trees, bagged trees or a list of decision trees."
+            "extra trees, bagged trees, gradient boosting or a list of decision trees."
         )
+    require_fitted(model, "n_features_in_")
     members = getattr(model, "estimators_", [model])
-    _check_members(model, members)
+    check_trees(members)
+    if members[0].n_outputs_ > 1:
+        return _of_several_outputs(model, members)
     classes = tuple(model.classes_) if is_classifier(model) else None
-    columns = getattr(model, "estimators_features_", [None] * len(members))
     trees = [
         # The trees of an ensemble are fitted on class positions, and may not have seen them all.
-        _read_tree(one, its_columns, None if one is model or classes is None else len(classes))
-        for one, its_columns in zip(members, columns, strict=True)
+        read_tree(one, _values(one, None if one is model else classes), columns)
+        for one, columns in zip(members, _columns_of(model, members), strict=True)
     ]
-    return _forest(model, trees, classes, _summary(model, members, trees))
+    return replace(
+        forest_of(model, trees, Aggregation(), classes),
+        fit_summary=_summary(model, members, trees),
+        _bags=bags_from_seeds(model),
+    )
 
 
 def _read_list(members: Sequence[Any], hints: Hints) -> Forest:
     if not members:
         raise InputError("The list holds no trees; give fitted decision trees.")
-    _check_members(None, members)
+    check_trees(members)
     first = members[0]
-    if not are_alike(members):
+    if first.n_outputs_ > 1 or not are_alike(members):
         return merge_forests(read_model(member, hints) for member in members)
     classes = tuple(first.classes_) if is_classifier(first) else None
-    return _forest(first, [_read_tree(one, None, None) for one in members], classes, FitSummary())
+    trees = [read_tree(one, _values(one, None)) for one in members]
+    return forest_of(first, trees, Aggregation(), classes)
+
+
+def _of_several_outputs(model: Any, members: Sequence[Any]) -> Forest:
+    """A leaf holds all outputs side by side, as the criterion for a split sums over them."""
+    trees = [
+        read_tree(one, one.tree_.value.reshape(one.tree_.node_count, -1), columns)
+        for one, columns in zip(members, _columns_of(model, members), strict=True)
+    ]
+    forest = forest_of(model, trees, Aggregation(unmodelled="multi-output"))
+    return replace(
+        forest, notes=("A leaf shows the first output, or the share of its first class.",)
+    )
+
+
+def _columns_of(model: Any, members: Sequence[Any]) -> Sequence[Any]:
+    return getattr(model, "estimators_features_", [None] * len(members))
 
 
 def are_alike(members: Sequence[Any]) -> bool:
@@ -75,24 +100,26 @@ def _signature(member: Any) -> tuple[Any, ...]:
     return member.n_features_in_, names, classes
 
 
-def _check_members(model: Any, members: Sequence[Any]) -> None:
+def check_trees(members: Sequence[Any]) -> None:
     for member in members:
-        if member is not model and not isinstance(member, BaseDecisionTree):
+        if not isinstance(member, BaseDecisionTree):
             raise InputError(f"The model is made of {type(member).__name__}; give decision trees.")
         refuse_own_predictions(member)
-        if not hasattr(member, "tree_"):
-            raise InputError(f"The {type(member).__name__} is not fitted; call its fit first.")
-        if member.n_outputs_ > 1:
-            raise InputError("Multi-output forests are not supported; fit one forest a target.")
+        require_fitted(member, "tree_")
         if not 0 < member.tree_.node_count <= member.tree_.capacity:
             raise InputError("A tree has a node count out of range; the model is damaged.")
 
 
-def _read_tree(member: Any, columns: Any, n_classes: int | None) -> Tree:
+def _values(member: Any, classes: tuple[Any, ...] | None) -> Floats:
+    value = member.tree_.value[:, 0]
+    if classes is None or value.shape[1] == len(classes):
+        return value
+    return value @ np.eye(len(classes))[member.classes_.astype(np.intp)]
+
+
+def read_tree(member: Any, value: Floats, columns: Any = None) -> Tree:
+    """``columns`` are those of the table that the tree was given, if not all."""
     nodes = member.tree_
-    value = nodes.value[:, 0]
-    if n_classes is not None and value.shape[1] != n_classes:
-        value = value @ np.eye(n_classes)[member.classes_.astype(np.intp)]
     return Tree(
         left=nodes.children_left,
         right=nodes.children_right,
@@ -104,23 +131,22 @@ def _read_tree(member: Any, columns: Any, n_classes: int | None) -> Tree:
     )
 
 
-def _forest(
-    model: Any, trees: list[Tree], classes: tuple[Any, ...] | None, summary: FitSummary
+def forest_of(
+    model: Any, trees: list[Tree], aggregation: Aggregation, classes: tuple[Any, ...] | None = None
 ) -> Forest:
     names = getattr(model, "feature_names_in_", [f"x{k}" for k in range(model.n_features_in_)])
     return Forest(
         trees=tuple(trees),
         features=tuple(Feature(str(name)) for name in names),
         classes=classes,
+        aggregation=aggregation,
         precision="float32",
         has_feature_names=hasattr(model, "feature_names_in_"),
         source="scikit-learn",
-        fit_summary=summary,
-        _bags=_bags(model),
     )
 
 
-def _bags(model: Any) -> Bags | None:
+def bags_from_seeds(model: Any) -> Bags | None:
     n_rows = getattr(model, "_n_samples", None)  # no public attribute says how many there were
     if n_rows is None or n_rows * len(model.estimators_) > MAX_BAG_CELLS:
         return None

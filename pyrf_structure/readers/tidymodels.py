@@ -20,9 +20,9 @@ from pyrf_structure.readers.r_wrappers import (
     Wrapper,
     after_steps,
     before_step,
-    recipe_steps,
     within_bounds,
 )
+from pyrf_structure.readers.recipes import with_recipe
 
 _ENGINES = ("randomForest", "ranger")
 _MODES = ("classification", "regression")
@@ -43,10 +43,11 @@ def unwrap_workflow(workflow: RValue) -> Wrapper:
     table = columns_of_frame(blueprint["ptypes"]["predictors"])
     for name, column in table.items():
         if column.kind == "character":  # a prototype has no rows from which to tell the levels
-            levels = tuple(blueprint["levels"][name].texts()) or inner.get(name, column).levels
+            kept = blueprint["levels"][name] or blueprint["recipe"]["orig_lvls"][name]["values"]
+            levels = tuple(kept.texts()) or inner.get(name, column).levels
             table[name] = Column("character", levels or ())
     restate = partial(_restate_workflow, workflow, table, inner)
-    return Wrapper(table, inner, mold["predictors"], restate)
+    return Wrapper(table, inner, mold["predictors"], restate, are_rows_prepared=True)
 
 
 def _formula_columns(fit: RValue) -> dict[str, Column]:
@@ -78,8 +79,10 @@ def _restate_workflow(workflow: RValue, table: Columns, inner: Columns, forest: 
     recipe = blueprint["recipe"] or workflow["pre"]["actions"]["recipe"]["recipe"]
     if blueprint and blueprint.classes[0] not in _BLUEPRINTS:
         return after_steps(forest, blueprint.classes[:1])
-    if steps := recipe_steps(recipe):
-        return after_steps(forest, steps)
+    keeps_unseen = bool(blueprint["allow_novel_levels"].numbers().any())
+    forest = with_recipe(forest, recipe, table, workflow["pre"]["mold"]["predictors"], keeps_unseen)
+    if forest.origins or forest.needs_transform:
+        return forest
     if not blueprint["terms"]:
         has_intercept = "(Intercept)" in forest.feature_names
         constant: dict[str, Term] = {"(Intercept)": ("number", 1.0)} if has_intercept else {}

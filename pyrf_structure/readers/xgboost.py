@@ -22,8 +22,8 @@ from pyrf_structure.readers.additive import (
     as_regressor,
     category_sets,
     in_column,
-    require_fitted,
 )
+from pyrf_structure.readers.fitted import require_fitted
 from pyrf_structure.readers.hints import Hints, with_missing_marker
 
 _LINKS: dict[str, Link] = {
@@ -47,7 +47,7 @@ _LEAST_BASE_SCORE = np.float32(1e-6)
 def read_model(model: Any, hints: Hints) -> Forest:
     if not hasattr(model, "get_booster"):
         return _read(json.loads(model.save_raw("json")), wrapper=None)
-    require_fitted(model)
+    require_fitted(model, "_Booster")
     wrapper = {"_estimator_type": "regressor", "missing": model.missing}
     if hasattr(model, "classes_"):
         wrapper |= {"_estimator_type": "classifier", "classes_": model.classes_}

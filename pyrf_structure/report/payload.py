@@ -63,12 +63,13 @@ def describe_trees(analysis: Analysis, needed: Iterable[int]) -> dict[str, Any]:
     writer = TreeWriter(restated, about_rows.get("had_gaps"), about_rows.get("flags", []))
     most_nodes = _MOST_NODES if fits else _MOST_NODES // len(numbers)
     trees = [writer.write(tree, most_nodes) for tree in restated.trees]
+    leaf_verb = "holds" if forest.aggregation.unmodelled else "predicts"
     return {
         "trees": dict(zip(numbers, trees, strict=True)),
         "tests": list(writer.tests),
         "answers": list(writer.answers),
         "levels": writer.levels,
-        "verb": "adds" if forest.is_boosted else "predicts",
+        "verb": "adds" if forest.is_boosted else leaf_verb,
     }
 
 

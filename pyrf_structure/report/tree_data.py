@@ -18,6 +18,7 @@ from pyrf_structure.forest.describing import (
 from pyrf_structure.forest.features import refuses_gaps, resolve_missing
 from pyrf_structure.forest.node_means import node_means
 from pyrf_structure.forest.precision import at_precision
+from pyrf_structure.forest.predicting import leaf_predictions
 from pyrf_structure.forest.traversal import goes_left, left_levels
 
 LEAF, LEFT_OUT = -1, -2
@@ -70,7 +71,7 @@ class TreeWriter:
         bound_goes_left = (at_precision(bounds, self._forest.precision) <= thresholds).tolist()
         found = []
         for k, (variable, feature) in enumerate(zip(variables.tolist(), features, strict=True)):
-            gap = gap_goes_left[k] if self._may_lack[variable] else None
+            gap = gap_goes_left[k] if self._may_lack[variable] and not tree.surrogates else None
             test: tuple[Any, ...]
             if feature.levels or tree.category_row[splits[k]] >= 0:
                 names = self._levels_of(variable)
@@ -97,10 +98,12 @@ class TreeWriter:
         output = self._forest.output
         outputs = output.of_leaf_values(mean_values)
         if output.tree_scale != "class proportions":
-            digits = digits_to_part(values := outputs.sum(axis=1), least=4)
+            digits = digits_to_part(
+                values := outputs.sum(axis=1) if output.is_summed else outputs[:, 0], least=4
+            )
             return [rounded(value, digits) for value in values.tolist()]
         below = output.predictions(output.decisions(outputs))
-        own = output.leaf_predictions(tree)[nodes]
+        own = leaf_predictions(self._forest, tree)[nodes]
         return list(map(str, np.where(tree.is_leaf[nodes], own, below)))
 
 

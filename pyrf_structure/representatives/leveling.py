@@ -21,10 +21,10 @@ def at_level(small: Forest, probes: Probes) -> Forest:
     """Values are shifted, and the odds of each class multiplied. Margins are left as they are."""
     output = small.output
     reached = np.array(list(leaf_values(small.trees, probes.real.rows)))
-    if small.classes is None and small.aggregation.link == "identity":
+    if small.classes is None and small.aggregation.is_linear:
         shortfall = probes.level - output.of_total(reached.sum(axis=0), len(small)).mean(axis=0)
         values = [tree.value + shortfall for tree in small.trees]
-    elif small.aggregation.link == "identity":
+    elif small.aggregation.is_linear:
         factors = np.ones(output.n_leaf_values)
         for _ in range(_ROUNDS):
             shares = output.within_range(_scaled(reached, factors).mean(axis=0))

@@ -114,6 +114,7 @@ def make_probes(
     """For a part of the training rows, only the whole can tell whether it ``has_bags``."""
     if not len(cases):
         raise InputError("X has no rows; give the rows that the forest was trained on.")
+    forest.aggregation.require_modelled()
     if forest.tree_ids is not None:
         forest.output.require_averaging("Predicting from a subset of trees")
     restatement, width = Restatement(forest), len(forest.features)

@@ -145,7 +145,8 @@ def _narrow(
     )
     after = (before or anything).copy()
     stand_in = np.array([np.nan if feature.fill is None else feature.fill])
-    after["missing"] &= bool(goes_left(tree, np.array([node]), stand_in)[0]) == is_left
+    takes_gaps = bool(goes_left(tree, np.array([node]), stand_in)[0]) == is_left
+    after["missing"] &= takes_gaps and not tree.surrogates  # which may send a gap either way
     if feature.levels or tree.category_row[node] >= 0:
         names = level_names(feature, tree)
         sides = dict(zip(names, left_levels(tree, node, len(names)), strict=True))

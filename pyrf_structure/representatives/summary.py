@@ -77,9 +77,15 @@ def grow_summary(probes: Probes, spare: Cases, max_leaves: int) -> Forest:
     )
     small = replace(
         forest,
-        trees=(_for_reading(tree, probes.real.rows, is_scaled=forest.needs_transform),),
+        trees=(
+            _for_reading(
+                tree, probes.real.rows, is_scaled=forest.needs_transform or bool(forest.origins)
+            ),
+        ),
         aggregation=Aggregation(
-            cutoff=forest.aggregation.cutoff, threshold=forest.aggregation.threshold
+            cutoff=forest.aggregation.cutoff,
+            threshold=forest.aggregation.threshold,
+            is_risk=forest.aggregation.is_risk,
         ),
         source=distilled_source(forest.source),
         tree_ids=None,

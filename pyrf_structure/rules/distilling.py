@@ -17,6 +17,7 @@ from pyrf_structure.forest.conditions import are_met, rule_as_tree
 from pyrf_structure.forest.features import MISSING_LEVEL, refuses_gaps
 from pyrf_structure.forest.restating import Restatement, in_users_terms
 from pyrf_structure.forest.standalone import find_obstacle
+from pyrf_structure.forest.survival import RISK_SCORE
 from pyrf_structure.readers import read_forest
 from pyrf_structure.representatives.probes import Probes, probes_and_spare_rows
 from pyrf_structure.rules.bins import bins_of_levels, bins_of_numbers
@@ -221,6 +222,7 @@ class _Problem:
             in_users_terms(self.reader),
             trees=tuple(trees) or (rule_as_tree([], 0 * weights[0]),),
             aggregation=aggregation,
+            target_name=RISK_SCORE if own.is_risk else self.reader.target_name,
             precision="float64",
             needs_transform=False,
             transform=None,

@@ -38,7 +38,10 @@ class Record:
 RECORDS = {
     "Aggregation": Record(
         Aggregation,
-        ("kind", "link", "intercept", "slope", "cutoff", "bounds", "threshold", "unread"),
+        (
+            *("kind", "link", "intercept", "slope", "cutoff", "bounds", "threshold", "unread"),
+            *("target_steps", "is_risk", "offset", "unmodelled"),
+        ),
     ),
     "Analysis": Record(
         Analysis,
@@ -102,6 +105,8 @@ RECORDS = {
             "target_name",
             "classes",
             "notes",
+            "task",
+            "concordance",
         ),
     ),
     "Contributions": Record(
@@ -224,4 +229,8 @@ TREE_ARRAYS = (
     "left_categories",
     "has_counts",
     "node_counts",
+    # Only where some tree has surrogate splits. Their tests are themselves "trees".
+    "has_surrogates",
+    "surrogate_tests",
+    "surrogate_onward",
 )

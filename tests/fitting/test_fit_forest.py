@@ -133,7 +133,9 @@ def test_ids_and_leaks_are_warned_of(table):
         ({"x": ["1", "2", "oops"]}, ["a", "b", "a"], "must hold numbers but has 'oops'"),
         ({"x": [1, 2, 3]}, ["a", "b"], "one value a row"),
         ({"x": [[1], [2], [3]]}, ["a", "b", "a"], "holds lists"),
-        ({"x": [1, 2, 3]}, np.eye(3), "Multi-output"),
+        ({"x": [1, 2, 3]}, np.eye(3), "give one target column.$"),
+        ({"x": [1, 2, 3]}, ([5, 8, 5], [1, 0, 1]), "2 columns.*scikit-survival"),
+        ({"x": [1, 2, 3]}, np.rec.fromarrays([[1, 0, 1], [5, 8, 5]]), "2 columns.*scikit-survival"),
         ({"x": range(50)}, [f"name {k}" for k in range(50)], "50 classes in 50 rows"),
     ],
 )

@@ -9,13 +9,15 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose
 from signals import confirmed, confirmed_pairs, patients, words
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.pipeline import make_pipeline
 from support import ENGINES, forest_of, random_tree, run_r
 
 import pyrf_structure as prs
+from pyrf_structure.insight.directions import direction
+from pyrf_structure.insight.effect_sentences import EffectTeller
 from pyrf_structure.insight.evidence import holm
 from pyrf_structure.insight.modes import parting_the_same
 
@@ -149,6 +151,24 @@ def test_holms_correction():
 )
 def test_a_threshold_is_the_shortest_that_parts_the_same_rows(values, threshold, shortest):
     assert parting_the_same(np.array(values, float), threshold) == shortest
+
+
+def test_a_step_that_the_trees_spread_out_is_told_whole():
+    # Extra trees cut at random places, so their step is a long ramp.
+    model = ExtraTreesRegressor(40, min_samples_leaf=10, random_state=0).fit(X[["age", "dose"]], Y)
+    rows = X[["age", "dose"]]
+    young, old = (model.predict(rows.assign(age=age)).mean() for age in (39, 75))
+    cuts = prs.consensus(model, rows, Y, X_TEST, Y_TEST).cuts.query("variable == 'age'")
+    assert cuts["change"].tolist() == pytest.approx([old - young], rel=0.1)
+
+
+def test_a_gap_that_stands_out_is_told_beside_a_slope():
+    rows = X[["dose"]].mask(X["age"] > 70)
+    y = X["dose"] / 200 + 5 * (X["age"] > 70) + X["noise"]
+    model = RandomForestRegressor(20, min_samples_leaf=20, random_state=0)
+    learned = prs.consensus(model.fit(rows, y), rows, y)
+    told = direction(learned, EffectTeller(learned), "dose")
+    assert told == "higher when missing; ↗ more raises it"
 
 
 @pytest.mark.parametrize("given", [(), (X,)], ids=["no rows", "no target"])

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,35 @@ def fitted(request):
 def texts_of(figure):
     figure.savefig(io.BytesIO(), format="svg")
     return [text.get_text() for text in figure.findobj(lambda one: hasattr(one, "get_text"))]
+
+
+def test_the_two_ends_of_a_narrow_stretch_read_differently():
+    heights = np.random.default_rng(0).uniform(169, 172, (600, 1))
+    y = np.tanh(8 * (heights[:, 0] - 170))
+    learned = prs.consensus(prs.fit_forest(heights, y, engine="sklearn", n_trees=20), heights, y)
+    text = " ".join(str(dataclasses.replace(learned, cuts=learned.cuts[:0])).split())
+    first, last = map(float, re.search(r"mostly between ([\d.]+) and ([\d.]*\d)", text).groups())
+    assert 169.5 < first < 170 < last < 170.5
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("low", "high", "ending"),
+    [
+        (0, 11, r"0 to \S+ at 11\."),
+        (0, 10, r"0 to \S+ at 11\."),
+        (0, 7, r"0 to \S+ at 7, with little change from 7 to 11\."),
+        (4, 11, r"4 to \S+ at 11, with little change from 0 to 4\."),
+        (3, 8, r"3 to \S+ at 8, with little change from 0 to 3 and from 8 to 11\."),
+    ],
+)
+def test_a_curve_is_not_said_to_move_where_it_is_level(low, high, ending, sign):
+    doses = np.repeat(np.arange(12), 30)[:, None]
+    y = sign * doses[:, 0].clip(low, high).astype(float)
+    forest = prs.fit_forest(doses, y, engine="sklearn", task="regression", n_trees=10)
+    learned = prs.consensus(forest, doses, y)
+    text = " ".join(str(dataclasses.replace(learned, cuts=learned.cuts[:0])).split())
+    assert re.search(rf"{'rises' if sign > 0 else 'falls'}( gradually)? from \S+ at {ending}", text)
 
 
 def test_results_come_back_from_a_file_and_show_names_as_text(fitted, tmp_path):

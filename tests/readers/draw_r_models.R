@@ -6,7 +6,7 @@ suppressMessages({
   library(randomForest)
   library(ranger)
 })
-pick <- function(...) list(...)[[sample.int(...length(), 1)]]
+pick <- function(...) list(...)[[sample.int(nargs(), 1)]]
 chance <- function(p) runif(1) < p
 N <- 40
 
@@ -74,6 +74,7 @@ fit_ranger <- function(table) {
   )
   if (chance(0.2)) options$splitrule <- "extratrees"
   if (chance(0.2)) options$case.weights <- runif(N)
+  if (!is.factor(table$y)) options$quantreg <- chance(0.4)
   if (is.factor(table$y) && chance(0.3)) options$class.weights <- runif(nlevels(table$y))
   if (is.factor(table$y) && chance(0.2)) {
     table$y <- 10 - as.numeric(table$y)
@@ -137,7 +138,13 @@ fit_workflows <- function(table) {
 
 # One column of answers, then the class proportions, if the model gives any.
 ask <- function(model, rows) {
+  if (!is.null(said <- ask_in_its_own_way(model, rows))) {
+    return(said)
+  }
+  if (identical(model$method, "gbm")) rows <- rows[order(match(names(rows), model$finalModel$xNames))] # taken by position
+  if (inherits(model, "train.formula")) predict <- function(...) stats::predict(..., na.action = na.pass)
   if (inherits(model, "ranger")) {
+    if (!is.null(model$forest$dependent.varID)) rows <- with_old_targets(model, rows)
     for (name in grep(":", model$forest$independent.variable.names, value = TRUE)) {
       rows[[name]] <- Reduce(`*`, rows[strsplit(name, ":")[[1]]])
     }
@@ -156,24 +163,24 @@ ask <- function(model, rows) {
   said
 }
 
+source(file.path(dirname(sub("--file=", "", grep("^--file=", commandArgs(), value = TRUE))), "draw_more_r_models.R"))
 arguments <- commandArgs(TRUE)
 family <- arguments[1]
 setwd(arguments[3])
 set.seed(1)
 case <- failures <- 0
 while (case < as.integer(arguments[2])) {
-  table <- draw_table(allow_odd_names = chance(0.4))
-  if (family %in% c("ranger", "parsnip", "workflows")) table <- with_gaps(table)
+  table <- prepare(draw_table(allow_odd_names = chance(0.4)), family)
   # New rows mix the training values, and put the second column halfway, where the thresholds are.
   mixed <- table
   mixed[] <- lapply(table, sample)
   mixed[[2]] <- (mixed[[2]] + sample(mixed[[2]])) / 2
-  rows <- rbind(table, mixed)
+  rows <- with_unseen(rbind(table, mixed), family)
   said <- try(silent = TRUE, suppressMessages(suppressWarnings({
     model <- get(paste0("fit_", family))(table)
     ask(model, rows[sample(5)])
   })))
-  if (inherits(said, "try-error") || nrow(said) != nrow(rows)) { # R itself cannot do every draw
+  if (inherits(said, "try-error") || nrow(said) != nrow(rows) || mean(is.na(said$answer)) > 0.25 * (family == "partykit")) { # R itself cannot do every draw
     if ((failures <- failures + 1) > 20 + 3 * case) stop(said)
     next
   }

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+import imblearn.ensemble
+import imblearn.pipeline
 import lightgbm
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import sksurv.ensemble
 import xgboost
+from imblearn.over_sampling import RandomOverSampler
 from sklearn import ensemble, tree
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
@@ -14,8 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, OrdinalEncoder
-
-LIBRARIES = ("sklearn", "xgboost", "lightgbm")
+from sksurv.util import Surv
 
 N_ROWS, N_FITTED = 120, 90
 NAMES = ["V1", "V10", "V1_0", "x1", "x0", "a b", "a", "größe"]
@@ -36,6 +39,7 @@ MARKERS = [-999, 0, 1, 0.1]
 class Case:
     model: object
     X: object
+    y: object
     task: str
     missing: float | None = None  # the marker of gaps, which XGBoost's files do not keep
 
@@ -108,6 +112,8 @@ def draw_table(rng, form):
 
 def draw_target(rng, task, score, library):
     ranks = score.argsort().argsort()
+    if task == "survival":
+        return Surv.from_arrays(rng.random(N_ROWS) < 0.7, 1 + ranks // 3)
     if task == "values":
         return (ranks + 1) / (N_ROWS + 1)  # suits every objective, the logistic ones too
     codes = ranks * (2 if task == "two" else 3) // N_ROWS
@@ -129,6 +135,47 @@ def draw_sklearn(rng, task):
     return getattr(ensemble, family + ending)(
         n_estimators=4, random_state=0, **some_of(rng, options)
     )
+
+
+def draw_boosting(rng, task):
+    losses = {"values": ["absolute_error", "huber", "quantile"], "two": ["exponential"]}
+    options = {
+        "loss": losses.get(task, ["log_loss"]),
+        "init": ["zero"],
+        "subsample": [0.6],
+        "learning_rate": [0.7],
+        "max_features": [1],
+        "n_iter_no_change": [1],
+    }
+    kind = getattr(ensemble, f"GradientBoosting{'Regressor' if task == 'values' else 'Classifier'}")
+    return kind(n_estimators=5, random_state=0, **some_of(rng, options))
+
+
+def draw_histogram(rng, task):
+    options = {"max_bins": [6], "l2_regularization": [1.0], "early_stopping": [True]}
+    if task == "values":
+        options["loss"] = ["poisson", "gamma", "absolute_error"]
+    else:
+        options["class_weight"] = ["balanced"]
+    ending = "Regressor" if task == "values" else "Classifier"
+    kind = getattr(ensemble, f"HistGradientBoosting{ending}")
+    return kind(max_iter=5, min_samples_leaf=3, random_state=0, **some_of(rng, options))
+
+
+def draw_imblearn(rng, task):
+    options = {"bootstrap": [True, False], "replacement": [True, False], "max_features": [0.7]}
+    family = pick(rng, ["BalancedRandomForestClassifier", "BalancedBaggingClassifier", None])
+    if family is None:
+        return imblearn.pipeline.make_pipeline(RandomOverSampler(), draw_sklearn(rng, task))
+    return getattr(imblearn.ensemble, family)(
+        n_estimators=4, random_state=0, **some_of(rng, options)
+    )
+
+
+def draw_sksurv(rng, task):
+    options = {"low_memory": [True], "max_features": [1], "bootstrap": [False], "max_depth": [2]}
+    kind = pick(rng, [sksurv.ensemble.RandomSurvivalForest, sksurv.ensemble.ExtraSurvivalTrees])
+    return kind(n_estimators=4, random_state=0, **some_of(rng, options))
 
 
 def draw_xgboost(rng, task):
@@ -225,20 +272,36 @@ def fit_bare(rng, model, X, y, library):
     if library == "lightgbm" and isinstance(X, pd.DataFrame) and rng.random() < 0.3:
         can_be = [name for name in X if X[name].dtype == "category" or X[name].isin(range(6)).all()]
         options["categorical_feature"] = [name for name in can_be if rng.random() < 0.6]
+    if library == "histogram" and isinstance(X, np.ndarray):
+        model.set_params(categorical_features=np.isin(X, range(6)).all(axis=0))
     return model.fit(X[:N_FITTED], y[:N_FITTED], **options)
+
+
+DRAWS = {
+    "sklearn": draw_sklearn,
+    "xgboost": draw_xgboost,
+    "lightgbm": draw_lightgbm,
+    "boosting": draw_boosting,
+    "histogram": draw_histogram,
+    "imblearn": draw_imblearn,
+    "sksurv": draw_sksurv,
+}
+LIBRARIES = tuple(DRAWS)
 
 
 def draw_case(library, seed):
     """A fitted model with its table, of which it has seen the first rows."""
     rng = np.random.default_rng([LIBRARIES.index(library), seed])
-    task = pick(rng, ["values", "two", "three"])
+    tasks = {"imblearn": ["two", "three"], "sksurv": ["survival"]}
+    task = pick(rng, tasks.get(library, ["values", "two", "three"]))
     form = pick(rng, ["mixed", "mixed", "mixed", "numbers", "array", "whole", "sparse"])
-    X, score = draw_table(rng, form)
+    X, score = draw_table(rng, "numbers" if library == "histogram" and form == "sparse" else form)
     y = draw_target(rng, task, score, library)
-    draw = {"sklearn": draw_sklearn, "xgboost": draw_xgboost, "lightgbm": draw_lightgbm}[library]
-    model = draw(rng, task)
+    model = DRAWS[library](rng, task)
     missing = model.missing if library == "xgboost" else None
-    needs_steps = library == "sklearn" and form == "mixed"
+    needs_steps = library not in ("xgboost", "lightgbm", "histogram") and form == "mixed"
+    if library == "boosting" and form in ("mixed", "numbers", "array"):  # it takes no gaps
+        model = Pipeline([("fill", SimpleImputer()), ("trees", model)])
     if needs_steps or rng.random() < 0.3:
-        return Case(fit_in_wrappers(rng, model, X, y, task, needs_steps), X, task, missing)
-    return Case(fit_bare(rng, model, X, y, library), X, task, missing)
+        return Case(fit_in_wrappers(rng, model, X, y, task, needs_steps), X, y, task, missing)
+    return Case(fit_bare(rng, model, X, y, library), X, y, task, missing)

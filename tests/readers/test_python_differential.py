@@ -14,8 +14,13 @@ import pandas as pd
 import pytest
 import skops.io
 import xgboost
+from lightgbm.basic import LightGBMError
 from numpy.testing import assert_allclose, assert_array_equal
-from python_cases import LIBRARIES, draw_case
+from python_cases import LIBRARIES, N_FITTED, draw_case
+from sklearn import preprocessing
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 
 import pyrf_structure as prs
 from pyrf_structure.analysis.model_check import check_model
@@ -145,3 +150,74 @@ def test_predictions_are_the_librarys_or_refused_by_name(library, tmp_path):
     assert counts["refused"] + counts["asked for levels"] < 0.25 * counts["agree"]
     assert counts["checked live"] > counts["models"]
     assert not [outcome for outcome in counts if outcome.startswith("unchecked")]
+
+
+TARGET_TRANSFORMS = [
+    {"func": np.log, "inverse_func": np.exp},
+    {"func": np.log1p, "inverse_func": np.expm1},
+    {"func": np.log10, "inverse_func": lambda values: 10**values},
+    {"func": np.sqrt, "inverse_func": np.square},
+    {"transformer": preprocessing.StandardScaler()},
+    {"transformer": preprocessing.MinMaxScaler()},
+    {"transformer": preprocessing.PowerTransformer()},
+    {"transformer": preprocessing.PowerTransformer("box-cox", standardize=False)},
+    {"transformer": preprocessing.QuantileTransformer(n_quantiles=30)},
+    {
+        "transformer": preprocessing.QuantileTransformer(
+            n_quantiles=30, output_distribution="normal"
+        )
+    },
+    {},
+]
+
+
+def fitted_around(wrap, tasks, n_wanted):
+    """Drawn models inside a wrapper, each with its table and the forest that is read from it."""
+    found = []
+    for seed in range(20 * n_wanted):
+        library = ("sklearn", "histogram", "boosting", "lightgbm")[seed % 4]
+        try:
+            case = draw_case(library, seed)
+            if case.task not in tasks or "Frozen" in repr(type(case.model)):
+                continue
+            model = wrap(clone(case.model), len(found)).fit(case.X[:N_FITTED], case.y[:N_FITTED])
+            model.predict(case.X)
+        except (ValueError, TypeError, LightGBMError):
+            continue
+        try:
+            forest = prs.read_forest(model)
+            forest.predict(case.X)
+        except prs.InputError as error:
+            assert NAMED.search(str(error)), error  # noqa: PT017
+            continue
+        found.append((model, case.X, forest))
+        if len(found) == n_wanted:
+            return found
+    raise AssertionError(f"Only {len(found)} models were read.")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_transformed_target_is_predicted_on_its_own_scale(tmp_path):
+    def wrap(model, count):
+        return TransformedTargetRegressor(
+            model, **TARGET_TRANSFORMS[count % len(TARGET_TRANSFORMS)]
+        )
+
+    for model, X, forest in fitted_around(wrap, ["values"], N_CASES):
+        for one in copies(forest, tmp_path):
+            assert_allclose(one.predict(X), model.predict(X), rtol=1e-10, atol=1e-12)
+        assert check_model(forest, X, None, seed=0)[0].n_rows
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_calibrated_model_gives_its_folds_probabilities_before_calibration():
+    def wrap(model, count):
+        return CalibratedClassifierCV(model, cv=2, ensemble=count % 3 > 0)
+
+    for model, X, forest in fitted_around(wrap, ["two", "three"], N_CASES):
+        folds = [fold.estimator.predict_proba(X) for fold in model.calibrated_classifiers_]
+        said = str(forest.notes[-1])
+        assert "before calibration" in said
+        expected = np.mean(folds, axis=0) if "the mean" in said else folds[0]
+        assert_allclose(forest.predict_proba(X), expected, rtol=0, atol=1e-12)
+        assert check_model(forest, X, None, seed=0)[0].n_rows

@@ -11,11 +11,16 @@ import pandas as pd
 import pytest
 import skops.io
 import xgboost
+from imblearn.ensemble import EasyEnsembleClassifier, RUSBoostClassifier
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.ensemble import BaggingRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    BaggingRegressor,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -75,8 +80,9 @@ def squared_error(y, predicted):
     ("model", "cause"),
     [
         (FixedThresholdClassifier(RandomForestClassifier(2), threshold=0.2), "threshold"),
-        (CalibratedClassifierCV(RandomForestClassifier(2), cv=2), "CalibratedClassifierCV"),
-        (TransformedTargetRegressor(trees(), transformer=MinMaxScaler()), "TransformedTarget"),
+        (GradientBoostingRegressor(n_estimators=1, init=trees()), "starts from a RandomForest"),
+        (EasyEnsembleClassifier(n_estimators=1), "EasyEnsembleClassifier is not"),
+        (RUSBoostClassifier(n_estimators=1), "RUSBoostClassifier is not"),
         (lightgbm.LGBMRegressor(objective=squared_error, verbose=-1), "objective custom"),
         (lightgbm.LGBMClassifier(pred_early_stop=True, verbose=-1), "pred_early_stop"),
         (lightgbm.LGBMClassifier(objective="regression", verbose=-1), "regression objective"),
@@ -210,3 +216,38 @@ def test_files_that_are_cut_short_are_called_so(share, tmp_path):
         (tmp_path / name).write_bytes(content[: int(share * len(content))])
         with pytest.raises(prs.InputError, match="cut short"):
             prs.read_forest(tmp_path / name, allow_pickle=True)
+
+
+def test_an_unknown_transformation_of_the_target_blocks_only_predictions():
+    model = TransformedTargetRegressor(trees(), func=np.arcsinh, inverse_func=np.sinh).fit(
+        X, IS_HIGH
+    )
+    cause = "the inverse of the target's FunctionTransformer"
+    with pytest.raises(prs.InputError, match=cause):
+        prs.read_forest(model).predict(X)
+    analysis = prs.analyze(model, X, IS_HIGH, n_clusters=1, backend="python")
+    assert cause in analysis.consensus.unconfirmed_because
+    assert cause in analysis.findings["rules"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_unknown_transformation_that_may_reverse_the_target_gives_no_direction():
+    model = TransformedTargetRegressor(trees(), func=np.reciprocal, inverse_func=np.reciprocal)
+    learned = prs.consensus(model.fit(X, IS_HIGH + 1.0), X)
+    assert len(learned.cuts)
+    assert learned.cuts["change"].isna().all()
+    assert "lower" not in str(learned)
+
+
+def test_a_dict_or_list_of_models_names_them():
+    small, large = (RandomForestClassifier(size).fit(X, IS_HIGH) for size in (2, 3))
+    scaler = StandardScaler().fit(X)
+    with pytest.raises(prs.InputError, match="the models 'small', 'large'; choose one"):
+        prs.read_forest({"small": small, "scaler": scaler, "large": large})
+    with pytest.raises(prs.InputError, match="the models '0', '1', not 'large'"):
+        prs.read_forest([small, large], variable="large")
+    assert len(prs.read_forest({"small": small, "large": large}, variable="large")) == 3
+    assert len(prs.read_forest([small, large], variable="0")) == 2
+    only = prs.read_forest({"model": large, "scaler": scaler})
+    assert len(only) == 3
+    assert "nothing else is applied" in only.notes[-1]

@@ -5,7 +5,6 @@ PYRF_STRUCTURE_CASES=300 makes a long run of it; with -s it prints its counts.
 
 import os
 import re
-import subprocess
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -13,23 +12,41 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support import run_r_script
 
 import pyrf_structure as prs
+from pyrf_structure.forest.standalone import standalone
 from pyrf_structure.r import objects
 
 N_CASES = int(os.environ.get("PYRF_STRUCTURE_CASES", "16"))
 N_TRAINING_ROWS = 40
+OTHER_TREES = ("ipred", "rpart", "party", "partykit", "gbm")
+KEEP_NO_PREDICTIONS = (*OTHER_TREES, "caret_trees", "caret_recipes")
+SCALE_ANEW = ("party", "partykit", "gbm")  # from whichever rows they are to predict
 FAMILIES = [
     pytest.param("randomForest", marks=pytest.mark.r),
     pytest.param("ranger", marks=pytest.mark.r),
     pytest.param("caret", marks=pytest.mark.caret),
     pytest.param("parsnip", marks=pytest.mark.tidymodels),
     pytest.param("workflows", marks=pytest.mark.tidymodels),
+    pytest.param("survival", marks=pytest.mark.r),
+    pytest.param("recipes", marks=pytest.mark.tidymodels),
+    pytest.param("caret_recipes", marks=pytest.mark.caret),
+    pytest.param("caret_trees", marks=[pytest.mark.caret, pytest.mark.r_trees]),
+    *(pytest.param(name, marks=pytest.mark.r_trees) for name in OTHER_TREES),
+    pytest.param("old_ranger", marks=pytest.mark.old_ranger),
 ]
+PLANTED_LABEL = r"categories unseen in training \('zz'\)"
 REFUSALS = {
-    "preprocessing": r"preprocessing steps \('(range|step_normalize|contr\.poly for [^']+)'",
+    "preprocessing": r"preprocessing steps \(.*'(range|step_YeoJohnson|contr\.poly for [^']+)'",
     "term": r"formula makes the variable '[^']*(poly\(|factor\(|\.[LQC]|\^\d|\w[^']*:)[^']*'",
+    "scaled anew": r"formula makes the variable '[^']*scale\([^']*'",
     "repeated name": r"several variables the name '|Several variables are named '",
+    "unseen": PLANTED_LABEL,
+    "empty leaves": r"depend on 'leaves without rows",
+    "loss": r"depend on 'the loss matrix'",
+    "own terms": r"Each tree computes '(scale|poly)\(",
+    "no intercept": r"without an intercept, rpart drops",
     "gap": r"Column '[^']+' is missing in",
 }
 
@@ -42,6 +59,7 @@ def read_with_levels(model, X, levels):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", prs.DataWarning)
+                warnings.filterwarnings("ignore", f".*{PLANTED_LABEL}")
                 forest.predict(X)
         except (prs.InputError, prs.DataWarning) as error:
             asked = re.search(r"'([^']+)'.* levels=", str(error))
@@ -53,6 +71,7 @@ def read_with_levels(model, X, levels):
 
 
 def assert_predicts_as_r(forest, X, said):
+    X, said = X[said["answer"].notna().to_numpy()], said.dropna(subset="answer")
     if forest.classes is None:
         assert_allclose(forest.predict(X), said["answer"], rtol=0, atol=1e-10)
         return
@@ -73,14 +92,14 @@ def reason_for(refusal):
     return reasons[0]
 
 
-def run_case(folder, case, counts):
+def run_case(folder, case, counts, can_be_live):
     rows, said, levels = (
         prs.read_table(folder / f"{case}_{name}.rds") for name in ("rows", "said", "levels")
     )
     X, y, path = rows.drop(columns="y"), rows["y"], folder / f"{case}_model.rds"
     if case % 3 == 0:  # as plain text, which says nothing of the levels' order
         X = X.astype(dict.fromkeys(X.select_dtypes("category"), object))
-    is_live = case % 2 == 0
+    is_live = can_be_live and case % 2 == 0
     model = objects.restore(path.read_bytes(), None) if is_live else path
     try:
         forest, given = read_with_levels(model, X, levels.groupby("name")["level"].agg(list))
@@ -88,7 +107,11 @@ def run_case(folder, case, counts):
         counts[f"refused: {reason_for(error)}"] += 1
         return
     assert_predicts_as_r(forest, X, said)
+    prs.save(forest, folder / "saved.npz")
+    assert_predicts_as_r(prs.load(folder / "saved.npz"), X, said)
+    assert_predicts_as_r(standalone(forest), X, said)
     counts["as R"] += 1
+    counts["of them with gaps"] += bool(X.isna().any(axis=None))
     counts["of them given levels"] += bool(given)
 
     first = slice(N_TRAINING_ROWS)
@@ -107,20 +130,22 @@ def run_case(folder, case, counts):
                 counts[f"{kind} {'checked' if check.n_rows else 'not checked'}"] += 1
 
 
+@pytest.mark.filterwarnings(f"ignore:.*({PLANTED_LABEL}|quantile of its target)")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_drawn_model_predicts_as_r_or_is_refused_by_name(family, tmp_path):
     script = Path(__file__).with_name("draw_r_models.R")
-    command = ["Rscript", script, family, str(N_CASES), tmp_path]
-    drawn = subprocess.run(command, capture_output=True, text=True)
-    assert drawn.returncode == 0, drawn.stderr
+    is_old = family == "old_ranger"
+    run_r_script(script, family, str(N_CASES), tmp_path, is_old=is_old)
     counts, failures = Counter(), []
     for case in range(1, N_CASES + 1):
         try:
-            run_case(tmp_path, case, counts)
+            run_case(tmp_path, case, counts, can_be_live=not is_old)
         except AssertionError as error:
             failures.append(f"case {case}: {' '.join(str(error).split())[:250]}")
     print(family, dict(counts))
     assert not failures, "\n".join(failures)
     assert counts["as R"] > N_CASES / 2
-    assert counts["live checked"] > 4 * counts["live not checked"]
-    assert counts["out-of-bag checked"] > counts["out-of-bag not checked"]
+    assert family in SCALE_ANEW or not counts["refused: scaled anew"]
+    assert is_old or counts["live checked"] > 4 * counts["live not checked"]
+    if family not in KEEP_NO_PREDICTIONS:
+        assert counts["out-of-bag checked"] > counts["out-of-bag not checked"]

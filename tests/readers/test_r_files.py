@@ -63,10 +63,26 @@ def test_every_format_with_compiled_functions_inside(folder, name):
 
 
 @pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("list.rds", None),
+        ("list.RData", None),
+        ("list.RData", "results"),
+        ("list.RData", "results$best"),
+    ],
+)
+def test_the_one_model_in_a_list_is_read(folder, name, variable):
+    cars, forest = (
+        prs.read_table(folder / "cars.rds"),
+        prs.read_forest(folder / name, variable=variable),
+    )
+    assert_allclose(forest.predict(cars), cars["said"])
+    assert "best' from a list" in forest.notes[-1]
+
+
+@pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("list.rds", r"a list of 'score', 'best', with a model inside.*x\$best"),
-        ("list.RData", r"'results' in .* is a list of 'best'"),
         ("unnamed.rds", "a list, not a forest"),
         ("numbers.rds", "plain data"),
         ("null.rds", "plain data"),
@@ -74,7 +90,7 @@ def test_every_format_with_compiled_functions_inside(folder, name):
         ("mlr3.rds", r"mlr3 learner.*x\$model"),
         ("tuning.rds", "tuning.*fit_best"),
         ("cars.rds", "a data frame.*read_table"),
-        ("tables.RData", "'cars', 'iris' but no randomForest"),
+        ("tables.RData", "'cars', 'iris' but no model"),
         ("text.rds", "not written by R"),
     ],
 )

@@ -239,20 +239,25 @@ def test_ranger_routes_missing_values():
     assert_allclose(forest.predict(table), table["ranger_gaps"])
 
 
-@pytest.mark.parametrize("name", ["caret_pca", "workflow_recipe"])
-def test_preprocessing_that_cannot_be_undone_blocks_only_prediction(name):
-    forest = prs.read_forest(WRAPPED, variable=name)
+def test_preprocessing_that_cannot_be_undone_blocks_only_prediction():
+    forest = prs.read_forest(WRAPPED, variable="caret_pca")
     assert prs.compare(forest, backend="python").n_trees == 4
     with pytest.raises(prs.InputError, match="with_transform"):
         forest.predict(prs.read_table(FIXTURES / "wrapped_predictions.csv"))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("workflow_unfitted", "is not fitted"), ("ranger_survival", "Survival")]
-)
-def test_unfitted_and_survival_models_are_named(name, message):
-    with pytest.raises(prs.InputError, match=message):
-        prs.read_forest(WRAPPED, variable=name)
+def test_a_function_for_a_recipes_steps_still_takes_their_place():
+    forest = prs.read_forest(WRAPPED, variable="workflow_recipe")
+    rows = prs.read_table(FIXTURES / "wrapped_predictions.csv")
+    (_, center, _), (_, _, spread) = forest.origins[forest.feature_names.index("size")].steps
+    by_hand = forest.with_transform(lambda X: X.assign(size=(X["size"] - center) / spread))
+    assert_array_equal(by_hand.predict(rows), forest.predict(rows))
+    assert (forest.with_transform(lambda X: X).predict(rows) != forest.predict(rows)).any()
+
+
+def test_an_unfitted_workflow_is_named():
+    with pytest.raises(prs.InputError, match="is not fitted"):
+        prs.read_forest(WRAPPED, variable="workflow_unfitted")
 
 
 @pytest.mark.parametrize("name", ["iris/forest.rds", "timbr_mtcars/forest.rds", "iris/gettree.csv"])

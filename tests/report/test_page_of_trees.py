@@ -25,11 +25,12 @@ def rows_that_meet(condition, X):
     """By reading the words, as a person would."""
     name = next(name for name in X if condition.startswith(f"{name} "))
     words, column = condition.removeprefix(f"{name} "), X[name]
-    has_gaps, words = words.endswith("missing"), words.removesuffix(" or missing")
+    has_gaps = words.endswith(("is missing", "or missing"))
+    words = words.removesuffix(" or missing")
     if words[0] in SIGNS:
         meets = SIGNS[words[0]](column, float(words[2:].replace(",", "")))
-    elif words in ("is missing", "is any number"):
-        meets = column.notna() & (words == "is any number")
+    elif words in ("is missing", "is not missing"):
+        meets = column.notna() & (words == "is not missing")
     else:
         verb, levels = re.fullmatch(r"is (one of |none of |not |)(.*)", words).groups()
         meets = column.isin(levels.split(", ")) == (verb in ("", "one of "))

@@ -12,6 +12,7 @@ from pyrf_structure.forest.ensemble import Ensemble
 from pyrf_structure.forest.features import LIGHTGBM_ZERO, Feature, class_position
 from pyrf_structure.forest.precision import float64_thresholds
 from pyrf_structure.forest.standalone import standalone
+from pyrf_structure.forest.survival import RISK_SCORE
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,8 @@ class Plan:
     def description(self) -> str:
         """In ASCII, on one line."""
         classes, name = self.forest.classes, self.forest.target_name
+        if self.forest.aggregation.is_risk or name == RISK_SCORE:
+            return RISK_SCORE
         of_target = f" of {name!a}" if name else ""
         if classes is None or self.column is None:
             return f"the predicted {'class' if classes else 'value'}{of_target}"
@@ -59,7 +62,12 @@ def make_plan(
     work = f"Writing this model in {language}"
     if model.tree_ids is not None:
         model.output.require_averaging("Predicting from a subset of trees")
-    model.output.of_total(np.zeros((1, model.output.n_leaf_values)), 1)  # refuses as predict does
+    model.aggregation.require_output()
+    remedy = "export the rules from distill instead"
+    if any(tree.surrogates is not None for tree in model.trees):
+        raise InputError(f"{work} would lose its surrogate splits; {remedy}.")
+    if model.aggregation.target_steps:
+        raise InputError(f"{work} would lose the transformation of its target; {remedy}.")
     forest = replace(standalone(model, work), _bags=None)
     if forest.classes is None and output == "probability":
         raise InputError("A regression has no probabilities; leave output out.")

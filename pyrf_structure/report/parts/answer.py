@@ -11,7 +11,7 @@ from pyrf_structure.forest.describing import figure
 from pyrf_structure.insight import Consensus
 from pyrf_structure.insight.directions import direction
 from pyrf_structure.insight.effect_sentences import EffectTeller
-from pyrf_structure.insight.sentences import LEAST_SKILL, tell
+from pyrf_structure.insight.sentences import LEAST_SKILL, NO_PAIRS_IN_SURVIVAL, tell
 from pyrf_structure.insight.showing import listed
 from pyrf_structure.report.rendering import percent
 
@@ -49,6 +49,7 @@ def answer(analysis: Analysis, learned: Consensus) -> dict[str, Any]:
         "sentences": items[:_MOST_SENTENCES],
         "pairs": list(pairs[pairs["confirmed"].fillna(False)].itertuples())[:_MOST_PAIRS],
         "is_tested": is_tested,
+        "why_no_pairs": _why_no_pairs(learned),
         "is_size_in_doubt": (shown["confirmed"] & (shown["low"] <= 0)).any(),
         "has_groups": any(len(row.members) > 1 for row in rows),
         "statuses": {row.status for row in rows},
@@ -69,6 +70,14 @@ def status_of(confirmed: Any, may_echo: Any = False) -> str:
     if not confirmed:
         return "not confirmed"
     return "may be an echo" if not pd.isna(may_echo) and may_echo else "confirmed"
+
+
+def _why_no_pairs(learned: Consensus) -> str | None:
+    if learned.task == "survival":
+        return NO_PAIRS_IN_SURVIVAL
+    if learned.confirmed_on is None:
+        return f"None was tested, since {learned.unconfirmed_because}."
+    return None
 
 
 def _rows(learned: Consensus, shown: pd.DataFrame) -> list[Row]:
@@ -106,10 +115,15 @@ def _headline(learned: Consensus, rows: list[Row], n_confirmed: int) -> str:
 
 
 def _skill(analysis: Analysis, learned: Consensus) -> str:
-    if learned.confirmed_on is None or learned.explained is None:
+    if learned.confirmed_on is None:
         return "How well it predicts was not measured."
     unseen = "that it had not seen" if learned.confirmed_on == "held-out" else _OUT_OF_BAG
     opening = f"On {learned.n_rows:,} rows {unseen}"
+    if learned.explained is None:
+        return (
+            f"{opening}, its Harrell's C is {learned.concordance:.2f}. That is the share of pairs "
+            "in which the row with the higher risk score has its event first; chance gives 0.5."
+        )
     blind = "always guessing the average" if learned.classes is None else "a blind guess"
     if learned.explained < LEAST_SKILL and learned.classes and learned.variables["confirmed"].any():
         return (

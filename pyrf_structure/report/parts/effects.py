@@ -126,7 +126,8 @@ def _levels(learned: Consensus, curves: list[pd.DataFrame]) -> list[dict[str, An
 
 
 def _cut(learned: Consensus, teller: EffectTeller, cut: dict[str, Any]) -> dict[str, Any]:
-    size = abs(cut["change"])
+    if np.isnan(size := abs(cut["change"])):
+        return cut | {"effect": "not known", "status": status_of(cut["confirmed"])}
     amount = about(size) if learned.classes is None else f"{about(100 * size)} percentage points"
     way = "higher" if cut["change"] > 0 else "lower"
     effect = f"{teller.subject(cut['class'])} is {amount} {way}"

@@ -42,7 +42,7 @@ function conditionOf(tree, node) {
 
 // Both give null where no known value gets through.
 function onNumbers({ isLeft, bound, hasBound }) {
-  if (bound === null) return hasBound ? [" is any number"] : null;
+  if (bound === null) return hasBound ? [" is not missing"] : null;
   const sign = isLeft ? (hasBound ? "≤" : "<") : hasBound ? "≥" : ">";
   return [` ${sign} ${bound}`];
 }

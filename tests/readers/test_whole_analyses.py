@@ -1,0 +1,310 @@
+"""One real example of each kind of model, through ``analyze``, ``save`` and the report."""
+
+import html
+import re
+import warnings
+from pathlib import Path
+
+import pytest
+from imblearn.ensemble import BalancedRandomForestClassifier
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline
+from lightgbm import LGBMRegressor
+from numpy import exp, log
+from quantile_forest import RandomForestQuantileRegressor
+from sklearn import datasets, ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sksurv.datasets import load_whas500
+from sksurv.ensemble import RandomSurvivalForest
+from support import run_r_script
+
+import pyrf_structure as prs
+from pyrf_structure.cli import main
+from pyrf_structure.r import objects
+
+SMALL = {"n_estimators": 25, "random_state": 0}
+
+
+def analyzed(model, X, y, X_test, y_test, folder):
+    """The analysis as it is loaded again, and the text of its page."""
+    analysis = prs.analyze(model, X, y, X_test=X_test, y_test=y_test, backend="python")
+    prs.save(analysis, folder / "analysis.npz")
+    loaded = prs.load(folder / "analysis.npz")
+    assert str(loaded) == str(analysis)
+    prs.write_report(loaded, folder / "report.html")
+    page = html.unescape((folder / "report.html").read_text(encoding="utf-8"))
+    assert "give <code>analyze</code> the training table" not in page
+    assert "No rows were given" not in page
+    return loaded, page
+
+
+def assert_tells(analysis, leaders):
+    first = analysis.consensus.ranking().iloc[0]
+    assert first["confirmed"]
+    assert set(first["members"]) & leaders
+    assert analysis.findings["model"].startswith("The predictions agree with the live")
+    assert len(analysis.rule_model) > 1
+    assert (analysis.evaluation is None) == analysis.forest.is_boosted
+
+
+def thirds(X, y):
+    is_test = [row % 3 == 0 for row in range(len(X))]
+    is_training = [not one for one in is_test]
+    return X[is_training], y[is_training], X[is_test], y[is_test]
+
+
+def diabetes():
+    return *datasets.load_diabetes(return_X_y=True, as_frame=True), {"bmi", "s5"}
+
+
+def tumours():
+    X, y = datasets.load_breast_cancer(return_X_y=True, as_frame=True)
+    return X.iloc[:, -10:], y, {"worst radius", "worst concave points"}
+
+
+def houses():
+    X, y = prs.datasets.load_ames()
+    chosen = ["area", "Year.Built", "Neighborhood", "Lot.Frontage", "Garage.Cars"]
+    return X[chosen].astype({"Neighborhood": "category"}), y, {"area", "Neighborhood"}
+
+
+def heart_attacks():
+    X, y = load_whas500()
+    return X.astype(float), y, {"age"}
+
+
+PYTHON_EXAMPLES = {
+    "boosting": (ensemble.GradientBoostingRegressor(**SMALL), diabetes),
+    "histogram": (ensemble.HistGradientBoostingRegressor(max_iter=25), houses),
+    "balanced": (BalancedRandomForestClassifier(**SMALL), tumours),
+    "smote": (
+        make_pipeline(SMOTE(random_state=0), ensemble.RandomForestClassifier(**SMALL)),
+        tumours,
+    ),
+    "target": (
+        TransformedTargetRegressor(
+            ensemble.RandomForestRegressor(**SMALL), func=log, inverse_func=exp
+        ),
+        diabetes,
+    ),
+    "calibrated": (CalibratedClassifierCV(ensemble.RandomForestClassifier(**SMALL), cv=2), tumours),
+    "survival": (RandomSurvivalForest(min_samples_leaf=8, **SMALL), heart_attacks),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The model is calibrated")
+@pytest.mark.parametrize("name", PYTHON_EXAMPLES)
+def test_a_python_model_is_told(name, tmp_path):
+    model, load = PYTHON_EXAMPLES[name]
+    *table, leaders = load()
+    X, y, X_test, y_test = thirds(*table)
+    analysis, page = analyzed(model.fit(X, y), X, y, X_test, y_test, tmp_path)
+    assert_tells(analysis, leaders)
+    assert ("before calibration" in page) == (name == "calibrated")
+    assert ("transformed target" in page) == (name == "target")
+    assert ("Harrell's C" in page) == (name == "survival")
+    if name == "target":
+        assert analysis.consensus.explained == pytest.approx(model.score(X_test, y_test))
+    if name == "survival":
+        assert analysis.consensus.concordance == pytest.approx(model.score(X_test, y_test))
+
+
+@pytest.mark.parametrize(
+    ("kind", "model"),
+    [
+        ("isolation", ensemble.IsolationForest(max_features=0.8, **SMALL)),
+        ("quantile", RandomForestQuantileRegressor(**SMALL)),
+        ("multi-output", ensemble.RandomForestRegressor(**SMALL)),
+    ],
+)
+def test_a_forest_without_a_modelled_output_says_what_is_absent(kind, model, tmp_path):
+    X, y, _ = diabetes()
+    if kind == "multi-output":
+        X, y = X.drop(columns="s6"), y.to_frame().assign(sugar=1000 * X["s6"])
+    X, y, X_test, y_test = thirds(X, y)
+    analysis, page = analyzed(model.fit(X, y), X, y, X_test, y_test, tmp_path)
+    forest, learned = analysis.forest, analysis.consensus
+    assert forest.task == kind
+    assert learned.confirmed_on is None
+    assert len(learned.cuts) and learned.cuts[["change", "confirmed"]].isna().all(axis=None)  # noqa: PT018
+    assert kind == "isolation" or learned.variables["variable"][0] in ("bmi", "s5")
+    reason = f"the output of {kind} forests is not modelled"
+    assert page.count(reason) >= 5  # the answer, effects, rules, few trees and the model's check
+    assert f"None was tested, since {reason} here." in page
+    if kind != "isolation":
+        assert (forest.apply(X_test) == ensemble.RandomForestRegressor.apply(model, X_test)).all()
+    for step in (
+        forest.predict,
+        forest.predict_trees,
+        lambda rows: prs.distill(forest, rows),
+        lambda rows: prs.summary_tree(forest, rows),
+        lambda rows: prs.select_trees(forest, rows),
+        lambda rows: prs.contributions(forest, rows),
+        lambda rows: prs.compare(forest, "prediction", X=rows),
+        lambda rows: prs.compare_forests(forest, forest, rows),
+    ):
+        with pytest.raises(prs.InputError, match=reason[1:]):
+            step(X)
+
+
+def fit_in_r(name, folder):
+    run_r_script(Path(__file__).with_name("fit_real_examples.R"), name, folder)
+    return [prs.read_table(folder / f"{part}.rds") for part in ("train", "test")]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            pytest.param(name, marks=pytest.mark.r_trees)
+            for name in ("party", "partykit", "ipred", "rpart", "gbm")
+        ),
+        pytest.param("treebag", marks=[pytest.mark.r_trees, pytest.mark.caret]),
+        pytest.param("caret_recipe", marks=pytest.mark.caret),
+        pytest.param("workflow", marks=pytest.mark.tidymodels),
+        pytest.param("survival", marks=pytest.mark.r),
+        pytest.param("quantile", marks=pytest.mark.r),
+    ],
+)
+def test_an_r_model_is_told_in_the_tables_own_columns(name, tmp_path):
+    training, test = fit_in_r(name, tmp_path)
+    target = next((one for one in ("type", "Ozone") if one in test), ["rfstime", "status"])
+    model = objects.restore((tmp_path / "model.rds").read_bytes(), None)
+    X, X_test = training.drop(columns=target), test.drop(columns=target)
+    analysis, page = analyzed(model, X, training[target], X_test, test[target], tmp_path)
+    assert_tells(analysis, {"glu", "Temp", "Wind", "nodes"})
+    assert set(analysis.consensus.variables["variable"]) == set(X)
+    if "glu" in X:
+        assert analysis.consensus.effects.query("variable == 'glu'")["place"].between(50, 200).all()
+    assert ("quantiles are not modelled" in page) == (name == "quantile")
+
+
+@pytest.mark.old_ranger
+def test_an_old_ranger_inside_caret_is_told(tmp_path):
+    (tmp_path / "fit.R").write_text("""
+        setwd(commandArgs(TRUE)); set.seed(1); stopifnot(packageVersion("ranger") < "0.12")
+        rows <- quakes
+        grid <- data.frame(mtry = 2, splitrule = "variance", min.node.size = 5)
+        model <- caret::train(mag ~ ., rows[seq_len(1000) %% 3 != 1, ], method = "ranger",
+            num.trees = 25, tuneGrid = grid, trControl = caret::trainControl("none"))
+        rows$said <- predict(model, rows)
+        saveRDS(model, "model.rds"); saveRDS(rows, "rows.rds")
+    """)
+    run_r_script(tmp_path / "fit.R", tmp_path, is_old=True)
+    rows = prs.read_table(tmp_path / "rows.rds")
+    X, y, X_test, y_test = thirds(rows.drop(columns=["mag", "said"]), rows["mag"])
+    analysis, page = analyzed(tmp_path / "model.rds", X, y, X_test, y_test, tmp_path)
+    errors = rows["said"][y_test.index] - y_test
+    assert analysis.consensus.explained == pytest.approx(
+        1 - (errors**2).mean() / y_test.var(ddof=0)
+    )
+    first = analysis.consensus.variables.iloc[0]
+    assert (first["variable"], first["confirmed"]) == ("stations", True)
+    assert len(analysis.rule_model) > 1
+    assert analysis.evaluation is not None
+    assert "agree with the out-of-bag predictions" in page
+
+
+@pytest.mark.r
+def test_the_command_takes_a_survival_forests_two_columns(tmp_path, capsys):
+    fit_in_r("survival", tmp_path)
+    command = ["analyze", str(tmp_path / "train.rds"), "--model", str(tmp_path / "model.rds")]
+    for target in ([], ["--target", "rfstime,status"]):
+        assert (
+            main(
+                [
+                    *command,
+                    *target,
+                    "--backend",
+                    "python",
+                    "--out",
+                    str(tmp_path / f"out{len(target)}"),
+                ]
+            )
+            == 0
+        )
+        assert "out-of-bag rows, Harrell's C is 0." in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.caret
+def test_the_command_says_why_a_table_could_not_be_used(tmp_path, capsys):
+    fit_in_r("components", tmp_path)
+    table, model, out = (str(tmp_path / name) for name in ("train.rds", "model.rds", "out"))
+    assert main(["analyze", table, "--model", model, "--backend", "python", "--out", out]) == 0
+    page = html.unescape((tmp_path / "out" / "report.html").read_text(encoding="utf-8"))
+    reason = "rows must first pass steps that the forest does not hold"
+    for text in (" ".join(capsys.readouterr().out.split()), page):
+        assert text.count(reason) >= 4  # the consensus, rules, few trees and the model's check
+        assert not re.search("rows were given|were not given|the training table", text)
+
+
+@pytest.mark.r_trees
+def test_a_list_of_models_names_them(tmp_path):
+    fit_in_r("several", tmp_path)
+    path = tmp_path / "model.rds"
+    with pytest.raises(
+        prs.InputError, match="the models 'bagged', 'one'; choose one with variable="
+    ):
+        prs.read_forest(path)
+    assert len(prs.read_forest(path, variable="one")) == 1
+    model = objects.restore(path.read_bytes(), None)
+    forest, rows = prs.read_forest(model, variable="bagged"), prs.read_table(tmp_path / "test.rds")
+    assert forest._witnesses[0](forest, rows, None, 0).n_rows == len(rows)
+
+
+@pytest.mark.r_trees
+def test_rates_are_not_scored_against_counts(tmp_path):
+    training, test = fit_in_r("rates", tmp_path)
+    with pytest.warns(prs.DataWarning, match=r"leave out offset\(log\(Holders \+ 1\)\)"):
+        analysis, page = analyzed(
+            tmp_path / "model.rds", training, training["Claims"], test, test["Claims"], tmp_path
+        )
+    assert analysis.consensus.explained is None
+    assert "rmse" not in analysis.rule_scores.scores
+    assert "Nothing is confirmed, since predictions leave out offset" in page
+    assert len(analysis.consensus.effects)
+
+
+def test_a_balanced_forest_confirms_out_of_bag():
+    X, y, _ = tumours()
+    model = BalancedRandomForestClassifier(**SMALL).fit(X, y)
+    assert prs.consensus(model, X, y).confirmed_on == "out-of-bag"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.GradientBoostingRegressor(loss="quantile", alpha=0.95, n_estimators=2),
+        ensemble.HistGradientBoostingRegressor(loss="quantile", quantile=0.95, max_iter=2),
+        LGBMRegressor(objective="quantile", alpha=0.95, n_estimators=2, verbose=-1),
+    ],
+)
+def test_a_booster_of_a_quantile_says_so(model):
+    with pytest.warns(prs.DataWarning, match="the 0.95 quantile"):
+        prs.read_forest(model.fit(*diabetes()[:2]))
+
+
+@pytest.mark.r_trees
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("two_targets", "multi-output"), ("conditional_survival", "conditional survival")],
+)
+def test_a_cforest_on_other_targets_opens_for_its_shape(name, kind, tmp_path):
+    training, _ = fit_in_r(name, tmp_path)
+    analysis, page = analyzed(tmp_path / "model.rds", training, None, None, None, tmp_path)
+    assert len(analysis.consensus.cuts)
+    assert f"the output of {kind} forests is not modelled" in page
+
+
+@pytest.mark.r_trees
+@pytest.mark.parametrize(
+    "name", ["on_logs", "bagged_logs", pytest.param("recipe_on_logs", marks=pytest.mark.caret)]
+)
+def test_a_model_of_logs_warns_only_of_a_target_that_is_not(name, tmp_path):
+    training, test = fit_in_r(name, tmp_path)
+    forest = prs.read_forest(tmp_path / "model.rds")
+    with pytest.warns(prs.DataWarning, match=r"predicts log\(Ozone\)"):
+        prs.consensus(forest, training, training["Ozone"])
+    with warnings.catch_warnings(action="error", category=prs.DataWarning):
+        prs.consensus(forest, training, log(training["Ozone"]), test, log(test["Ozone"]))
