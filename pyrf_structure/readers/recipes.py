@@ -26,18 +26,9 @@ _DROPPING = ("step_zv", "step_nzv", "step_corr", "step_lincomb", "step_rm", "ste
 _USUAL_NAMING = "make.names(lvl)"
 _USUAL_CONTRASTS = {"contr.treatment", "contr_one_hot", "contr.poly"}
 _RESERVED = {
-    "TRUE",
-    "FALSE",
-    "NA",
-    "NULL",
-    "Inf",
-    "NaN",
-    "if",
-    "else",
-    "for",
-    "in",
-    "next",
-    "repeat",
+    *("if", "else", "for", "in", "while", "repeat", "next", "break", "function"),
+    *("TRUE", "FALSE", "NULL", "Inf", "NaN"),
+    *("NA", "NA_integer_", "NA_real_", "NA_complex_", "NA_character_"),
 }
 
 
