@@ -247,6 +247,10 @@ class Output:
         """How much each row matters to a model that imitates the forest."""
         return np.ones(len(mean_leaf_values))
 
+    def sharpened(self, mean_leaf_values: Floats, power: float) -> Floats:
+        """Votes made clearer, with the same winners."""
+        return mean_leaf_values
+
     def as_leaf_values(self, fitted: Floats) -> Floats:
         """Leaf values from a numerical fit, made to obey what leaf values must."""
         return fitted
@@ -319,6 +323,13 @@ class ClassOutput(Output):
             return super().row_weights(mean_leaf_values)
         runner_up, winner = np.sort(mean_leaf_values, axis=1)[:, -2:].T
         return (1 - winner + runner_up) ** 2 + _LEAST_ROW_WEIGHT
+
+    def sharpened(self, mean_leaf_values: Floats, power: float) -> Floats:
+        if not self.aggregation.is_linear:
+            return mean_leaf_values
+        cutoff = np.asarray(self.aggregation.cutoff or 1.0)
+        odds = cutoff * (self.within_range(mean_leaf_values) / cutoff) ** power
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def as_leaf_values(self, fitted: Floats) -> Floats:
         """Proportions add up to 1."""

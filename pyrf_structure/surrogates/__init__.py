@@ -28,6 +28,7 @@ from pyrf_structure.surrogates.trees.measures import (
     size_curve,
     subset_outputs,
 )
+from pyrf_structure.surrogates.trees.pool import make_pool
 from pyrf_structure.surrogates.trees.reading import build_rules, split_gains, tree_rules
-from pyrf_structure.surrogates.trees.selection import make_pool, select, select_trees
+from pyrf_structure.surrogates.trees.selection import select, select_trees
 from pyrf_structure.surrogates.trees.summary import MAX_LEAVES, grow_summary, summary_tree

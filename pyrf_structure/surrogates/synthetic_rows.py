@@ -24,7 +24,7 @@ from pyrf_structure.evidence.splits import Splits, list_splits, nearest_point
 from pyrf_structure.evidence.training_rows import in_bag_counts_for, outputs_when_unseen
 from pyrf_structure.forest import Feature, Forest
 from pyrf_structure.forest.preprocessing.restating import Restatement, in_users_terms
-from pyrf_structure.forest.traversal import find_leaves, leaf_values, value_adder
+from pyrf_structure.forest.traversal import find_leaves, value_adder
 from pyrf_structure.inputs.cases import Cases
 
 _N_SYNTHETIC = 24_000
@@ -40,9 +40,6 @@ _SWAPPED_SHARE = 0.25
 _CHECKED_SHARE = 0.25
 _GROUPS_OF_TREES = 8
 _MOST_TREES_FOR_GAINS = 100
-
-_SCALING_ROUNDS = 50
-_TINY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,33 +192,3 @@ def _nearest_neighbors(points: Floats) -> Ints:
         np.fill_diagonal(distances[:, start:], np.inf)
         nearest.append(np.sort(np.argpartition(distances, count - 1, axis=1)[:, :count], axis=1))
     return np.vstack(nearest)
-
-
-def match_mean_output(small: Forest, synthetic: SyntheticRows) -> Forest:
-    """Adjust a small model's leaves so that its mean output on real rows is the forest's.
-
-    Values are shifted, and the odds of each class multiplied. Margins are left as they are.
-    """
-    output = small.output
-    reached = np.array(list(leaf_values(small.trees, synthetic.real.rows)))
-    if small.classes is None and small.aggregation.is_linear:
-        mean = output.of_total(reached.sum(axis=0), len(small)).mean(axis=0)
-        values = [tree.value + (synthetic.mean_output - mean) for tree in small.trees]
-    elif small.aggregation.is_linear:
-        factors = np.ones(output.n_leaf_values)
-        for _ in range(_SCALING_ROUNDS):
-            mean = output.within_range(_scaled(reached, factors).mean(axis=0)).mean(axis=0)
-            factors *= ((synthetic.mean_output + _TINY) / (mean + _TINY)).clip(0.5, 2)
-        values = [_scaled(tree.value, factors) for tree in small.trees]
-    else:
-        return small
-    trees = (tree.replace(value=value) for tree, value in zip(small.trees, values, strict=True))
-    return replace(small, trees=tuple(trees))
-
-
-def _scaled(shares: Floats, factors: Floats) -> Floats:
-    """Multiply the classes' odds. Any part of a share outside 0 to 1 stays as it is."""
-    within = shares.clip(min=0) + _TINY
-    within /= within.sum(axis=-1, keepdims=True)
-    scaled = within * factors
-    return shares - within + scaled / scaled.sum(axis=-1, keepdims=True)

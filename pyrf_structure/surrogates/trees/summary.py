@@ -19,17 +19,14 @@ from pyrf_structure.forest.preprocessing.restating import Restatement
 from pyrf_structure.forest.traversal import find_leaves, node_means
 from pyrf_structure.inputs.cases import Cases, encode_cases
 from pyrf_structure.inputs.readers import read_beside
-from pyrf_structure.surrogates.synthetic_rows import (
-    SyntheticRows,
-    match_mean_output,
-    synthetic_and_spare_rows,
-)
+from pyrf_structure.surrogates.synthetic_rows import SyntheticRows, synthetic_and_spare_rows
 
 MAX_LEAVES = 8
 
 _MOST_VARIABLES = 60
 # For a leaf to be worth reading: its share of the rows, and its split's of the variance.
 _LEAST_SHARE, _LEAST_GAIN = 0.01, 0.002
+_SCALING_ROUNDS, _TINY = 50, 1e-9
 _LARGEST = 1e32  # scikit-learn adds up each column in float32
 
 
@@ -81,6 +78,7 @@ def grow_summary(synthetic: SyntheticRows, spare: Cases, max_leaves: int) -> For
         least_share=_LEAST_SHARE,
         least_gain=_LEAST_GAIN,
     )
+    tree = _with_mean_output(tree, synthetic)
     is_scaled = forest.needs_transform or bool(forest.origins)
     small = replace(
         forest,
@@ -92,7 +90,7 @@ def grow_summary(synthetic: SyntheticRows, spare: Cases, max_leaves: int) -> For
         tree_ids=None,
         **NO_FIT_RECORD,
     )
-    small, reference = match_mean_output(small, synthetic), forest_decisions(forest, spare.rows)
+    reference = forest_decisions(forest, spare.rows)
     reached = forest.output.fidelity(forest_decisions(small, spare.rows), reference)
     note = (
         f"Distilled from the forest; fidelity ({forest.output.fidelity_in_words}) is {reached:.3f} "
@@ -107,6 +105,20 @@ def grow_summary(synthetic: SyntheticRows, spare: Cases, max_leaves: int) -> For
         "flags": names[list(synthetic.real.table.flags)].tolist(),
     }
     return replace(small, notes=(*forest.notes, note), options=options)
+
+
+def _with_mean_output(tree: Tree, synthetic: SyntheticRows) -> Tree:
+    """Shift values, or scale each class's odds, to give the forest's mean output on real rows."""
+    leaves = next(find_leaves([tree], synthetic.real.rows))
+    shares = np.bincount(leaves, minlength=tree.n_nodes) / len(leaves)
+    values, wanted = tree.value, synthetic.mean_output
+    if synthetic.forest.classes is None:
+        return tree.replace(value=values + (wanted - shares @ values))
+    values = values + _TINY
+    for _ in range(_SCALING_ROUNDS):
+        values *= ((wanted + _TINY) / (shares @ values)).clip(0.5, 2)
+        values /= values.sum(axis=1, keepdims=True)
+    return tree.replace(value=values)
 
 
 def _for_reading(tree: Tree, rows: Floats, is_scaled: bool) -> Tree:

@@ -1,4 +1,6 @@
-"""The sparse and incremental forms of the refit, against one dense ridge regression."""
+"""The refit by conjugate gradients, against one dense ridge regression."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,16 +9,12 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 
 import pyrf_structure as prs
+from pyrf_structure.forest import Aggregation
 from pyrf_structure.forest.predicting import encode
 from pyrf_structure.inputs.cases import require_cases
 from pyrf_structure.surrogates.synthetic_rows import make_synthetic_rows
-from pyrf_structure.surrogates.trees.selection import (
-    RIDGE,
-    _PartialFit,
-    make_pool,
-    refit_leaves,
-    swap_for_refit,
-)
+from pyrf_structure.surrogates.trees.pool import make_pool
+from pyrf_structure.surrogates.trees.refitting import RIDGE, Refitter, _Regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyrf_structure.DataWarning")
 
@@ -24,12 +22,14 @@ X, Y = make_friedman1(60, 5, noise=1, random_state=0)
 
 
 @pytest.fixture(scope="module", params=["values", "classes"])
-def pool(request):
+def refitter(request):
     y = Y if request.param == "values" else np.digitize(Y, [12, 17])
-    forest = prs.fit_forest(X, y, engine="sklearn", n_trees=8)
-    return make_pool(
-        make_synthetic_rows(forest, require_cases(forest, X), np.random.default_rng(0))
-    )
+    return refitter_of(prs.fit_forest(X, y, engine="sklearn", n_trees=8))
+
+
+def refitter_of(forest):
+    cases, rng = require_cases(forest, X), np.random.default_rng(0)
+    return Refitter(make_pool(make_synthetic_rows(forest, cases, rng)))
 
 
 def node_indicators(tree, leaves):
@@ -39,41 +39,63 @@ def node_indicators(tree, leaves):
     return passes[leaves]
 
 
-def dense_ridge(pool, candidates):
-    """The fitted outputs on the synthetic rows, and the penalised error."""
-    nodes = [node_indicators(pool.tree(one), pool.leaves[one]) for one in candidates]
-    nodes = np.hstack([np.empty((len(pool.target), 0)), *nodes])
-    root_weights, mean = pool.root_weights[:, None], pool.target.mean(axis=0)
-    design, target = root_weights * nodes, root_weights * (pool.target - mean)
+def dense_ridge(refitter, candidates):
+    """The fitted outputs less their mean, and the penalised error."""
+    nodes = [node_indicators(refitter.pool.tree(one), refitter.leaves[one]) for one in candidates]
+    nodes = np.hstack([np.empty((len(refitter.target), 0)), *nodes])
+    roots = np.sqrt(refitter.weights)[:, None]
+    design, target = roots * nodes, roots * (refitter.target - refitter.target.mean(axis=0))
     beta = np.linalg.solve(design.T @ design + RIDGE * np.eye(nodes.shape[1]), design.T @ target)
-    return mean + nodes @ beta, ((target - design @ beta) ** 2).sum() + RIDGE * (beta**2).sum()
+    return nodes @ beta, ((target - design @ beta) ** 2).sum() + RIDGE * (beta**2).sum()
 
 
-def test_refitted_leaves_solve_the_ridge_regression(pool):
-    trees = refit_leaves(pool, [1, 4]).trees
-    outputs = (trees[0].value[pool.leaves[1]] + trees[1].value[pool.leaves[4]]) / 2
-    assert_allclose(outputs, dense_ridge(pool, [1, 4])[0], atol=0.01 * pool.target.std())
+@pytest.mark.parametrize("candidates", [[3], [0, 3, 5]])
+def test_the_regression_gives_the_ridge_solution_and_its_gain(refitter, candidates):
+    regression = _Regression(list(map(refitter._nodes, candidates)), refitter.weights)
+    values, gain = regression.fit(refitter.target - refitter.target.mean(axis=0), 200)
+    fitted, error = dense_ridge(refitter, candidates)
+    assert_allclose(regression.reached @ values, fitted, atol=1e-4 * refitter.target.std())
+    assert gain == pytest.approx(dense_ridge(refitter, [])[1] - error)
 
 
-@pytest.mark.parametrize("others", [[], [0, 5]])
-def test_a_candidates_gain_is_the_fall_in_penalised_error(pool, others):
-    fall = dense_ridge(pool, others)[1] - dense_ridge(pool, [*others, 3])[1]
-    assert _PartialFit(pool, others).gain(3) == pytest.approx(fall)
+def test_refitted_trees_have_the_forests_mean_output(refitter):
+    small = refitter.refit([1, 4])
+    outputs = small.predict(X)[:, None] if small.classes is None else small.predict_proba(X)
+    assert_allclose(outputs.mean(axis=0), refitter.pool.synthetic.mean_output, rtol=1e-4)
 
 
-def test_one_tree_is_swapped_for_the_best_of_all(pool):
-    errors = [dense_ridge(pool, [one])[1] for one in range(8)]
-    assert swap_for_refit(pool, [int(np.argmax(errors))]) == [np.argmin(errors)]
+@pytest.mark.parametrize("slope", [-0.3, 0.05, 2.5])
+def test_the_mean_output_holds_under_any_bias_correction(slope):
+    forest = prs.fit_forest(X, Y, engine="sklearn", n_trees=8)
+    corrected = replace(forest, aggregation=Aggregation(intercept=(3.0,), slope=slope))
+    refitter = refitter_of(corrected)
+    wanted = refitter.pool.synthetic.mean_output
+    assert_allclose(refitter.refit([1, 4]).predict(X).mean(), wanted)
 
 
-def test_after_swapping_no_single_swap_helps(pool):
-    pair = swap_for_refit(pool, [0, 1])
-    rivals = [dense_ridge(pool, [kept, new])[1] for kept in pair for new in {*range(8)} - {*pair}]
-    assert dense_ridge(pool, pair)[1] <= min(dense_ridge(pool, [0, 1])[1], *rivals)
+@pytest.mark.parametrize("cutoff", [None, (0.7, 0.2, 0.1)])
+def test_sharpened_votes_keep_their_winners(cutoff):
+    forest = prs.fit_forest(X, np.digitize(Y, [12, 17]), engine="sklearn", n_trees=2)
+    output = replace(forest, aggregation=Aggregation(cutoff=cutoff)).output
+    votes = np.random.default_rng(0).dirichlet([1, 1, 1], 500)
+    sharpened, winners = output.sharpened(votes, 1.5), output.decisions(votes)
+    assert (output.decisions(sharpened) == winners).all()
+    assert (sharpened > votes)[np.arange(500), winners].all()
 
 
-def test_all_trees_can_be_refitted(pool):
-    assert prs.select_trees(pool.forest, X, 8, refit=True).tree_ids == tuple(range(8))
+def test_one_tree_is_swapped_for_the_best_of_all(refitter):
+    errors = [dense_ridge(refitter, [one])[1] for one in range(8)]
+    assert refitter.swap([int(np.argmax(errors))]) == [np.argmin(errors)]
+
+
+def test_after_swapping_no_single_swap_helps(refitter):
+    pair = refitter.swap([0, 1])
+    rivals = [[0, 1], *([kept, new] for kept in pair for new in {*range(8)} - {*pair})]
+    assert dense_ridge(refitter, pair)[1] <= min(dense_ridge(refitter, one)[1] for one in rivals)
+
+
+def test_all_trees_can_be_refitted(refitter):
+    assert prs.select_trees(refitter.pool.forest, X, 8, refit=True).tree_ids == tuple(range(8))
 
 
 def test_synthetic_rows_are_new_rows_made_of_values_that_occur():
