@@ -1,7 +1,7 @@
 """Compiling functions with numba, and checking that it can be imported.
 
-numba takes seconds to compile some NumPy functions, such as ``diff`` and ``transpose``. Kernels
-therefore hold plain loops, and leave such calls to their callers.
+numba takes seconds to compile some NumPy functions, such as ``diff`` and ``transpose``, and tenths
+of one for ``zeros``. Kernels therefore hold plain loops, and leave such calls to their callers.
 """
 
 import hashlib

@@ -158,7 +158,9 @@ def route(tree: Branches, columns: ByVariable, rows: Lists, reached: Ints) -> Li
     """
     left, right, feature = tree[:3]
     lists = np.empty((2, len(rows)), dtype=np.uint32)
-    stretches = np.zeros((len(left), 3), dtype=np.uint64)
+    stretches = np.empty((len(left), 3), dtype=np.uint64)
+    for node in range(len(left)):
+        stretches[node, 0] = stretches[node, 1] = stretches[node, 2] = 0
     for place in range(len(rows)):
         lists[0, place] = rows[place]
     stretches[0, 1] = len(rows)
@@ -207,29 +209,24 @@ class CompiledPermutation:
         deltas = np.zeros((sets.max() + 1, len(donors), *totals.shape))
         for tree, is_used in zip(progress(self._trees, "Permuting"), self._is_used, strict=True):
             rows = np.flatnonzero(is_used).astype(np.uint32)
-            of_tree = branches_of(tree), values_of(tree), value_rows(tree)
+            of_tree = branches_of(tree), tree.parent, values_of(tree), value_rows(tree)
             _add_deltas(*of_tree, columns, rows, sets, donors, totals, deltas)
         return totals, deltas
 
 
-@kernel
-def _first_splits(tree: Branches, sets: Ints) -> Bools:
-    """Whether each node splits on a permuted variable, and no node above it on one of that set."""
-    left, right, feature = tree[:3]
-    parent, is_first = np.full(len(left), -1), np.zeros(len(left), dtype=np.bool_)
-    for node in range(len(left)):
-        if left[node] >= 0:
-            parent[left[node]] = parent[right[node]] = node
-            number, above = sets[feature[node]], parent[node]
-            while number >= 0 and above >= 0 and sets[feature[above]] != number:
-                above = parent[above]
-            is_first[node] = number >= 0 and above < 0
-    return is_first
+@inlined
+def _is_first_split(feature: Ints, parent: Ints, sets: Ints, node: int) -> bool:
+    """Whether a split is on a permuted variable, and none above it is on one of that set."""
+    number, above = sets[feature[node]], parent[node]
+    while number >= 0 and above >= 0 and sets[feature[above]] != number:
+        above = parent[above]
+    return number >= 0 and above < 0
 
 
 @kernel
 def _add_deltas(
     tree: Branches,
+    parent: Ints,
     values: Values,
     value_row: Ints,
     columns: ByVariable,
@@ -250,10 +247,10 @@ def _add_deltas(
             totals[row, output] += table[reached[row], output]
 
     lists = np.empty((2, len(rows) * n_repeats), dtype=np.uint64)
-    waiting = [(ZERO, ZERO, ZERO, ZERO)] * len(left)
-    is_first = _first_splits(tree, sets)
+    waiting = np.empty((len(left), 4), dtype=np.uint64)
     for first in range(len(left)):
-        if not is_first[first] or stretches[first, 0] == stretches[first, 1]:
+        is_unreached = stretches[first, 0] == stretches[first, 1]
+        if left[first] < 0 or is_unreached or not _is_first_split(feature, parent, sets, first):
             continue
         number, count = sets[feature[first]], ZERO
         for repeat in range(np.uint64(n_repeats)):
@@ -269,7 +266,8 @@ def _add_deltas(
                 middle = partition(
                     tree, node, columns, column, field, lists, source, target, start, stop
                 )
-                waiting[n_waiting] = np.uint64(right[node]), middle, stop, target
+                waiting[n_waiting, 0], waiting[n_waiting, 1] = right[node], middle
+                waiting[n_waiting, 2], waiting[n_waiting, 3] = stop, target
                 if start < middle:
                     n_waiting += middle < stop
                     node, stop, source = np.uint64(left[node]), middle, target
@@ -290,4 +288,5 @@ def _add_deltas(
                 if not n_waiting:
                     break
                 n_waiting -= 1
-            node, start, stop, source = waiting[n_waiting]
+            node, start = waiting[n_waiting, 0], waiting[n_waiting, 1]
+            stop, source = waiting[n_waiting, 2], waiting[n_waiting, 3]

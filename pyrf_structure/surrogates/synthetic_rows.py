@@ -33,9 +33,8 @@ FEWEST_TO_SPLIT = 8
 
 _FEWEST_SYNTHETIC, _MOST_CELLS = 6_400, 6_400_000
 _MOST_ROWS, _MOST_REAL_ROWS = 4_000, 12_000
-_NEIGHBORS = 30
+_NEIGHBORS, _STEP = 30, 0.6  # a number moves by that share of the difference between two of them
 _ROWS_AT_ONCE = 64
-_STEP = 0.6  # of the difference between two neighbours
 _SWAPPED_SHARE = 0.25
 _CHECKED_SHARE = 0.25
 _GROUPS_OF_TREES = 8
@@ -92,6 +91,9 @@ def make_synthetic_rows(
     rng: np.random.Generator,
     n_rows: int = _N_SYNTHETIC,
     has_in_bag_counts: bool | None = None,
+    *,
+    n_neighbors: int = _NEIGHBORS,
+    step: float = _STEP,
 ) -> SyntheticRows:
     """Make synthetic rows from the cases, and run them through the forest.
 
@@ -114,7 +116,8 @@ def make_synthetic_rows(
     real = cases.take(sample_indices(len(cases), _MOST_REAL_ROWS, rng))
     cases = real.take(sample_indices(len(real), _MOST_ROWS, rng))
     origins = np.arange(n_rows) % len(cases)
-    sources = _draw_sources(restatement.features, cases.unfilled.T.copy(), origins, rng)
+    columns = cases.unfilled.T.copy()
+    sources = _draw_sources(restatement.features, columns, origins, n_neighbors, step, rng)
     by_variable = zip(cases.rows.T.copy(), restatement.variable_of, strict=True)
     rows = np.array([values.take(sources[variable]) for values, variable in by_variable]).T.copy()
     leaves, totals = {}, np.zeros((n_groups, n_rows, forest.output.n_leaf_values))
@@ -143,20 +146,25 @@ def synthetic_and_spare_rows(
 
 
 def _draw_sources(
-    features: Sequence[Feature], columns: Floats, origins: Ints, rng: np.random.Generator
+    features: Sequence[Feature],
+    columns: Floats,
+    origins: Ints,
+    n_neighbors: int,
+    step: float,
+    rng: np.random.Generator,
 ) -> Ints:
     """For each variable and synthetic row, the case whose value it takes.
 
     Numbers move along the difference of two neighbours, and some categories are a neighbour's.
     """
-    neighbors = _nearest_neighbors(_standardized(features, columns))
+    neighbors = _nearest_neighbors(_standardized(features, columns), n_neighbors)
     near, far = neighbors[origins, rng.integers(neighbors.shape[1], size=(2, len(origins)))]
     sources = np.empty((len(columns), len(origins)), dtype=np.int16)
     for index, (feature, values) in enumerate(zip(features, columns, strict=True)):
         sources[index] = np.where(rng.random(len(origins)) < _SWAPPED_SHARE, near, origins)
         if not feature.levels:
             with np.errstate(invalid="ignore", over="ignore"):
-                moved = values[origins] + _STEP * (values[near] - values[far])
+                moved = values[origins] + step * (values[near] - values[far])
             is_known = np.isfinite(moved)
             sources[index, is_known] = _closest_seen(moved[is_known], values)
     return sources
@@ -181,10 +189,10 @@ def _standardized(features: Sequence[Feature], columns: Floats) -> Floats:
     return np.column_stack(scaled or [np.zeros(columns.shape[1])]).astype(np.float64)
 
 
-def _nearest_neighbors(points: Floats) -> Ints:
+def _nearest_neighbors(points: Floats, most: int) -> Ints:
     # Whole numbers make the products exact, so neighbours do not depend on BLAS or its threads.
     points = np.round(64 * points)
-    halves, count = (points**2).sum(axis=1) / 2, max(min(_NEIGHBORS, len(points) // 4), 1)
+    halves, count = (points**2).sum(axis=1) / 2, max(min(most, len(points) // 4), 1)
     nearest = []
     for start in range(0, len(points), _ROWS_AT_ONCE):
         distances = points[start : start + _ROWS_AT_ONCE] @ points.T

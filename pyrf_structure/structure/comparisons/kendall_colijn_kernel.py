@@ -9,7 +9,7 @@ Two ideas keep memory linear in nodes and time proportional to the labels really
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import boolean
@@ -26,7 +26,7 @@ from pyrf_structure.structure.comparisons.condensed import (
     row_start,
 )
 from pyrf_structure.structure.comparisons.job import Job
-from pyrf_structure.structure.comparisons.nodes import max_depths
+from pyrf_structure.structure.comparisons.nodes import Nodes, max_depths
 
 _Bits = NDArray[np.uint64]
 
@@ -51,30 +51,58 @@ def _count_leading_zeros(typing_context: Any, word: Any) -> Any:
 _leading_zeros: Callable[[Any], int] = _count_leading_zeros  # type: ignore[assignment]
 
 
+class _Index(NamedTuple):
+    """Once-only nodes lie in slots, by label and then by tree; ``*_at`` describe each slot's node.
+
+    ``slots`` lists them again tree by tree, with where the slots of their labels end.
+    """
+
+    tree_starts: Ints
+    slots: Ints
+    slot_ends: Ints
+    tree_at: Ints
+    node_at: Ints
+    word_at: _Bits
+
+
 def kendall_colijn_numba(job: Job) -> tuple[Condensed, Condensed]:
-    n_trees, labels, batches = job.n_trees, job.labels, job.batches
-    words = job.per_tree(lambda nodes: _path_words(nodes.left, nodes.right, nodes.depth))
-    n_labels = int(labels.label.max()) + 1
-    index = _build_index(labels.sizes, labels.label, n_labels, labels.node, labels.is_once, words)
-    is_deep = job.per_tree(max_depths) > _TURNS
-    # Only trees too deep for a word need these; the others never look at them.
-    kept = batches if is_deep.any() else batches[:1]
-    steps_up = np.concatenate([np.arange(len(nodes.parent)) - nodes.parent for nodes in kept])
-    depth = np.concatenate([nodes.depth for nodes in kept])
+    n_trees, index = job.n_trees, _make_index(job)
+    is_deep, ancestry = job.per_tree(max_depths) > _TURNS, None
+    if is_deep.any():  # or else the code for trees too deep for a word is not even compiled
+        steps_up = [np.arange(len(nodes.parent)) - nodes.parent for nodes in job.batches]
+        ancestry = np.concatenate(steps_up), np.concatenate([one.depth for one in job.batches])
     squares = np.zeros(count_pairs(n_trees), dtype=np.int64)
     shared = np.zeros(count_pairs(n_trees), dtype=np.int32)
 
     def fill(rows: tuple[int, int]) -> None:
         pairs = slice(row_start(n_trees, rows[0]), row_start(n_trees, rows[1]))
-        _compare_rows(*rows, *index, is_deep, steps_up, depth, squares[pairs], shared[pairs])
+        free, listed = np.empty(n_trees, np.int64), np.empty((2, len(index.tree_at)), np.int32)
+        scratch = np.empty((4, np.diff(index.tree_starts).max()), dtype=np.uint64)
+        results = squares[pairs], shared[pairs]
+        _compare_rows(*rows, index, is_deep, ancestry, free, *listed, scratch, *results)
 
     map_threads(fill, row_blocks(n_trees), job.n_threads, "Kendall-Colijn")
     return Condensed(squares, is_squared=True), Condensed(shared)
 
 
+def _make_index(job: Job) -> _Index:
+    def path_words(nodes: Nodes) -> _Bits:
+        words = np.full(len(nodes.left), _TOP_BIT)
+        _fill_words(nodes.left, nodes.right, nodes.depth, words)
+        return words
+
+    labels, words = job.labels, job.per_tree(path_words)
+    ends = np.bincount(labels.label[labels.is_once], minlength=1).cumsum()
+    slots, slot_ends, tree_at, node_at = np.empty((4, ends[-1]), dtype=np.int32)
+    starts = np.zeros(job.n_trees + 1, dtype=np.int64)
+    index = _Index(starts, slots, slot_ends, tree_at, node_at, np.empty(ends[-1], dtype=np.uint64))
+    entries = labels.sizes, labels.label, labels.node, labels.is_once
+    _fill_index(*entries, words, np.append(0, ends[:-1]), ends, index)
+    return index
+
+
 @kernel
-def _path_words(left: Ints, right: Ints, depth: Ints) -> _Bits:
-    words = np.full(len(left), _TOP_BIT)
+def _fill_words(left: Ints, right: Ints, depth: Ints, words: _Bits) -> None:
     for node in range(len(left)):  # parents come first
         if left[node] < 0:
             continue
@@ -84,29 +112,25 @@ def _path_words(left: Ints, right: Ints, depth: Ints) -> _Bits:
             end = _TOP_BIT >> np.uint64(depth[node])
             words[right[node]] = words[node] | (end >> _ONE)
             words[left[node]] = words[right[node]] ^ end
-    return words
 
 
 @kernel
-def _build_index(
-    sizes: Ints, label: Ints, n_labels: int, node: Ints, is_once: Bools, words: _Bits
-) -> tuple[Ints, Ints, Ints, Ints, Ints, _Bits]:
-    """List once-only nodes by label, then by tree; and for each tree, where its nodes are."""
-    ends = np.zeros(n_labels + 1, dtype=np.int32)
-    for entry in range(len(label)):
-        ends[label[entry] + 1] += is_once[entry]
-    for number in range(1, len(ends)):
-        ends[number] += ends[number - 1]
-    free = ends.copy()
-    tree_starts = np.zeros(len(sizes) + 1, dtype=np.int64)
-    slots, slot_ends = np.empty(ends[-1], dtype=np.int32), np.empty(ends[-1], dtype=np.int32)
-    tree_at, node_at = np.empty(ends[-1], dtype=np.int32), np.empty(ends[-1], dtype=np.int32)
-    word_at = np.empty(ends[-1], dtype=np.uint64)
+def _fill_index(
+    sizes: Ints,
+    label: Ints,
+    node: Ints,
+    is_once: Bools,
+    words: _Bits,
+    free: Ints,
+    ends: Ints,
+    index: _Index,
+) -> None:
+    tree_starts, slots, slot_ends, tree_at, node_at, word_at = index
     first = n_slots = 0
     for tree in range(len(sizes)):
         for entry in range(first, first + sizes[tree]):
             if is_once[entry]:
-                slot, end = free[label[entry]], ends[label[entry] + 1]
+                slot, end = free[label[entry]], ends[label[entry]]
                 free[label[entry]] += 1
                 tree_at[slot], node_at[slot], word_at[slot] = tree, node[entry], words[node[entry]]
                 if slot + 1 < end:  # a later tree has this label too
@@ -114,33 +138,24 @@ def _build_index(
                     n_slots += 1
         first += sizes[tree]
         tree_starts[tree + 1] = n_slots
-    return tree_starts, slots, slot_ends, tree_at, node_at, word_at
 
 
 @kernel
 def _compare_rows(
     start: int,
     stop: int,
-    tree_starts: Ints,
-    slots: Ints,
-    slot_ends: Ints,
-    tree_at: Ints,
-    node_at: Ints,
-    word_at: _Bits,
+    index: _Index,
     is_deep: Bools,
-    steps_up: Ints,
-    depth: Ints,
+    ancestry: tuple[Ints, Ints] | None,
+    free: Ints,
+    mine: Ints,
+    theirs: Ints,
+    scratch: _Bits,
     squares: Ints,
     shared: Ints,
 ) -> None:
-    n_trees = len(is_deep)
-    free = np.zeros(n_trees, dtype=np.int64)
-    mine, theirs = np.empty(len(tree_at), dtype=np.int32), np.empty(len(tree_at), dtype=np.int32)
-    most_slots = 0
-    for tree in range(start, stop):
-        most_slots = max(most_slots, tree_starts[tree + 1] - tree_starts[tree])
-    scratch = np.empty((4, most_slots), dtype=np.uint64)
-    row = 0
+    tree_starts, slots, slot_ends, tree_at, node_at, word_at = index
+    n_trees, row = len(is_deep), 0
     for tree in range(start, stop):
         counts = shared[row : row + n_trees - tree - 1]
         for entry in range(tree_starts[tree], tree_starts[tree + 1]):
@@ -158,8 +173,8 @@ def _compare_rows(
         for later in range(len(counts)):
             other = tree + 1 + later
             pair = slice(free[other] - counts[later], free[other])
-            if is_deep[tree] or is_deep[other]:
-                total = _sum_deep(mine[pair], theirs[pair], node_at, word_at, steps_up, depth)
+            if ancestry is not None and (is_deep[tree] or is_deep[other]):
+                total = _sum_deep(mine[pair], theirs[pair], node_at, word_at, *ancestry)
             else:
                 total = _sum_squares(mine[pair], theirs[pair], word_at, scratch)
             squares[row + later] = total

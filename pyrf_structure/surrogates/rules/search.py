@@ -330,7 +330,7 @@ class RuleSelector:
 
     def _swap_gains(self, chosen: list[int]) -> Floats:
         inverse, coefficients, variances, xty = self._fit(chosen)
-        diagonal = np.diag(inverse)
+        diagonal = np.diag(inverse).copy()  # a view would have the kernel compiled twice
         # The X'y that each chosen rule explains alone, and that dropping it would free.
         freed = inverse @ self._xty[chosen] / diagonal[:, None]
         freed_squares = (freed**2).sum(axis=1)

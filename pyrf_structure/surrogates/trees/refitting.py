@@ -24,9 +24,10 @@ _MOST_ITERATIONS, _TOLERANCE = 200, 1e-6
 _MATCHING_ROUNDS = 30
 
 # Swapping.
+QUICK, THOROUGH = 12, 100  # how many trees are tried for each place
 _MOST_SWAPPED_TREES = 9
-_TURNS = 9
-_SHORTLIST = 16
+_TURNS = 12
+_FEWEST_TRIED, _VALUES_OF_A_TRIAL = 3, 2_000  # a tree with more counts as several
 _TRIAL_ITERATIONS = 6
 _MOST_COMPONENTS = 3
 _TIE = 1e-9
@@ -38,9 +39,9 @@ class Refitter:
     ``leaves``, ``target`` and ``weights`` are as in the pool, for both kinds of rows.
     """
 
-    def __init__(self, pool: TreePool) -> None:
+    def __init__(self, pool: TreePool, n_tried: int) -> None:
         forest, real = pool.forest, pool.synthetic.cases.rows
-        self.pool, self.leaves = pool, list[Ints]()
+        self.pool, self._n_tried, self.leaves = pool, n_tried, list[Ints]()
         total = np.zeros((len(real), forest.output.n_leaf_values))
         add_values = value_adder(forest.trees, len(real))
         known = dict(zip(pool.trees.tolist(), pool.leaves, strict=True))
@@ -74,6 +75,8 @@ class Refitter:
             return candidates
         target, nodes_of = self._leading_components(), cache(self._nodes)
         sizes = [np.bincount(leaves, self.weights) + RIDGE for leaves in self.leaves]
+        n_values = target.shape[1] * self.pool.tree(candidates[0]).n_nodes
+        n_tried = max(self._n_tried // -(-n_values // _VALUES_OF_A_TRIAL), _FEWEST_TRIED)
         chosen, n_settled = candidates, 0
         for _ in range(_TURNS):
             current, *others = chosen
@@ -87,7 +90,7 @@ class Refitter:
             for one in {*range(len(sizes))} - {*chosen}:
                 sums = np.array([np.bincount(self.leaves[one], part) for part in by_output])
                 rough[one] = (sums**2 / sizes[one]).sum()
-            tried = [current, *(k for k in _best_first(rough)[:_SHORTLIST] if k not in chosen)]
+            tried = [current, *(k for k in _best_first(rough)[:n_tried] if k not in chosen)]
             trials = (_Regression([*kept, nodes_of(one)], self.weights) for one in tried)
             gains = [trial.fit(target, _TRIAL_ITERATIONS, start)[1] for trial in trials]
             best = int(tried[_best_first(np.array(gains))[0]])

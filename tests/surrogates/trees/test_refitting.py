@@ -29,7 +29,7 @@ def refitter(request):
 
 def refitter_of(forest):
     cases, rng = require_cases(forest, X), np.random.default_rng(0)
-    return Refitter(make_pool(make_synthetic_rows(forest, cases, rng)))
+    return Refitter(make_pool(make_synthetic_rows(forest, cases, rng)), n_tried=8)
 
 
 def node_indicators(tree, leaves):
