@@ -94,7 +94,7 @@ def _merge_aggregations(parts: Sequence[Forest]) -> tuple[Aggregation, tuple[str
         return replace(first.aggregation, calibration=()), ()
     kind = first.aggregation.kind if len({one.kind for one in every}) == 1 else "mean"
     unread = [step for one in every for step in one.unread]
-    if len({one.bounds for one in every}) > 1:
+    if first.classes is None and len({one.bounds for one in every}) > 1:
         unread.append("prediction bounds that differ among the merged forests")
     if any(one.calibration for one in every):
         unread.append("the calibration of each merged forest")

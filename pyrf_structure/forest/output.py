@@ -48,6 +48,7 @@ class Aggregation:
         One number a class; the winner has the greatest output over cutoff.
     bounds
         The least and the greatest value that a regression gives; None for no limit on that side.
+        Refitted trees have a least class proportion, after which the proportions are rescaled.
     threshold
         The first of two classes wins from this proportion on. It settles exactly the rows on
         which ``cutoff``, which then says the same, would tie.
@@ -318,10 +319,11 @@ class ClassOutput(Output):
         return float(np.mean(is_right / is_top.sum(axis=1)))
 
     def row_weights(self, mean_leaf_values: Floats) -> Floats:
-        """Close votes count most."""
+        """Votes that are close, after any calibration and cutoffs, count most."""
         if self.n_leaf_values == 1:
             return super().row_weights(mean_leaf_values)
-        runner_up, winner = np.sort(mean_leaf_values, axis=1)[:, -2:].T
+        votes = self.of_total(mean_leaf_values, 1) / np.asarray(self.aggregation.cutoff or 1.0)
+        runner_up, winner = np.sort(votes / votes.sum(axis=1, keepdims=True), axis=1)[:, -2:].T
         return (1 - winner + runner_up) ** 2 + _LEAST_ROW_WEIGHT
 
     def sharpened(self, mean_leaf_values: Floats, power: float) -> Floats:
@@ -339,7 +341,7 @@ class ClassOutput(Output):
         return fitted + shortfall / self.n_leaf_values
 
     def within_range(self, outputs: Floats) -> Floats:
-        if not (outputs < 0).any():
+        if self.aggregation.bounds is None and not (outputs < 0).any():
             return outputs
         shares = outputs.clip(min=0)
         return shares / shares.sum(axis=1, keepdims=True)

@@ -72,10 +72,11 @@ class ExportPlan:
 
     @cached_property
     def may_overshoot(self) -> bool:
-        """Refitted leaves can give shares below 0, which ``predict_proba`` cuts off."""
+        """Refitted leaves can give shares below 0 or a bound, which ``predict_proba`` cuts off."""
         if self.forest.classes is None or not self.forest.aggregation.is_linear:
             return False
-        return any(tree.value.min() < 0 for tree in self.forest.trees)
+        has_bound = self.forest.aggregation.bounds is not None
+        return has_bound or any(tree.value.min() < 0 for tree in self.forest.trees)
 
     @property
     def description(self) -> str:

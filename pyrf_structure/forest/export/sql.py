@@ -144,7 +144,8 @@ class SqlWriter(ABC):
     def _share(self, margins: list[str], column: int) -> str:
         if self.forest.aggregation.link == "softmax":
             return f"1 / ({' + '.join(self.exp(f'{one} - {margins[column]}') for one in margins)})"
-        kept = [f"CASE WHEN {one} > 0 THEN {one} ELSE 0 END" for one in margins]
+        least = self.double((self.forest.aggregation.bounds or [0])[0] or 0)
+        kept = [f"CASE WHEN {one} > {least} THEN {one} ELSE {least} END" for one in margins]
         return f"{kept[column]} / ({' + '.join(kept)})"
 
     def _winner(self, margins: list[str]) -> str:

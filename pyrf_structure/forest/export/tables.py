@@ -81,7 +81,7 @@ def _lost_in_gettree(forest: Forest) -> list[str]:
         "class proportions": has_proportions and len(trees) > 1,
         "class cutoffs": aggregation.cutoff is not None,
         "bias correction": any(aggregation.intercept or ()) or aggregation.slope != 1,
-        "prediction bounds": aggregation.bounds is not None,
+        "prediction bounds": aggregation.bounds is not None and forest.classes is None,
         "later steps": bool(
             aggregation.unread or aggregation.target_steps or aggregation.calibration
         ),

@@ -78,7 +78,7 @@ function outputsOf(model, leaves) {
     return maps.length ? calibrated(maps, scores) : scores;
   });
   const outputs = byFold[0].map((_, k) => sum(byFold.map((one) => one[k])) / byFold.length);
-  const overshoots = model.classes && outputs.some((one) => one < 0); // as refitted leaves can
+  const overshoots = model.classes && (model.bounds || outputs.some((one) => one < 0)); // as refitted leaves can
   return overshoots ? asShares(outputs.map((one) => Math.max(one, 0))) : outputs;
 }
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from pyrf_structure._support.arrays import Floats, Ints
-from pyrf_structure.forest import Forest, Tree
+from pyrf_structure.forest import Aggregation, Forest, Tree
 from pyrf_structure.forest.traversal import find_leaves, value_adder
 from pyrf_structure.surrogates.trees.pool import TreePool
 
@@ -21,6 +21,7 @@ RIDGE = 10.0  # in rows
 _WEIGHT_OF_A_REAL_ROW = 3  # with more, the trees learn the noise that the forest memorised
 _SHARPNESS = 1.5  # votes are closer on synthetic rows than on new ones, and the ridge evens them
 _MOST_ITERATIONS, _TOLERANCE = 200, 1e-6
+_FLOOR = 0.01  # the least probabilities of all classes together
 _MATCHING_ROUNDS = 30
 
 # Swapping.
@@ -60,7 +61,7 @@ class Refitter:
         regression = _Regression(list(map(self._nodes, candidates)), self.weights)
         mean = self.target.mean(axis=0)
         values = mean / len(subset) + regression.fit(self.target - mean, _MOST_ITERATIONS)[0]
-        subset = replace(subset, aggregation=replace(subset.aggregation, kind="mean"), _curves=None)
+        subset = replace(subset, aggregation=self._aggregation(), _curves=None)
         if subset.aggregation.is_linear:
             values = self._with_mean_output(subset, regression, values)
         by_tree = np.split(
@@ -99,6 +100,15 @@ class Refitter:
                 break
         return sorted(chosen)
 
+    def _aggregation(self) -> Aggregation:
+        """A sum of leaves can fall below 0, which must not pass for an impossible class."""
+        forest = self.pool.forest
+        own = replace(forest.aggregation, kind="mean")
+        if forest.classes is None or not own.is_linear:
+            return own
+        rarest = min(*self.pool.synthetic.mean_output, *own.cutoff or [1])
+        return replace(own, bounds=(float(min(_FLOOR / len(forest.classes), rarest / 10)), None))
+
     def _nodes(self, candidate: int) -> "_Nodes":
         return _Nodes(self.pool.tree(candidate), self.leaves[candidate], self.weights)
 
@@ -119,7 +129,7 @@ class Refitter:
         shift = regression.solve(real.mean(axis=0)[:, None], _MOST_ITERATIONS)[0]
         shift /= (real @ shift).mean()
         fitted, moved, amounts = real @ values, real @ shift, np.zeros(values.shape[1])
-        for _ in range(_MATCHING_ROUNDS):  # one would do if shares could not fall below 0
+        for _ in range(_MATCHING_ROUNDS):  # one would do if outputs had no bounds
             outputs = output.within_range(output.of_total(fitted + moved * amounts, 1))
             amounts += (synthetic.mean_output - outputs.mean(axis=0)) / (
                 small.aggregation.slope or 1

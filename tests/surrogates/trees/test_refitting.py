@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import make_classification, make_friedman1
 
 import pyrf_structure as prs
 from pyrf_structure.forest import Aggregation
@@ -81,6 +81,23 @@ def test_sharpened_votes_keep_their_winners(cutoff):
     sharpened, winners = output.sharpened(votes, 1.5), output.decisions(votes)
     assert (output.decisions(sharpened) == winners).all()
     assert (sharpened > votes)[np.arange(500), winners].all()
+
+
+def test_votes_count_most_at_the_cutoff():
+    forest = prs.fit_forest(X, Y > 15, engine="sklearn", n_trees=2)
+    output = replace(forest, aggregation=Aggregation(cutoff=(0.75, 0.25))).output
+    shares = np.linspace(0, 1, 21)
+    assert shares[output.row_weights(np.column_stack([1 - shares, shares])).argmax()] == 0.25
+
+
+def test_refitted_trees_never_rule_a_class_out():
+    rows, y = make_classification(2_000, 8, weights=[0.9], flip_y=0.05, random_state=0)
+    forest = prs.fit_forest(rows[:1_000], y[:1_000], engine="sklearn", n_trees=20)
+    small = prs.select_trees(forest, rows[:1_000], refit=True)
+    chances = small.predict_proba(rows[1_000:])
+    assert chances.min() > 0.003
+    assert_allclose(chances.sum(axis=1), 1)
+    assert_allclose(prs.merge_forests([forest, small]).predict_proba(rows).sum(axis=1), 1)
 
 
 def test_one_tree_is_swapped_for_the_best_of_all(refitter):
