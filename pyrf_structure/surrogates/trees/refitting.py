@@ -28,7 +28,7 @@ _MATCHING_ROUNDS = 30
 QUICK, THOROUGH = 12, 100  # how many trees are tried for each place
 _MOST_SWAPPED_TREES = 9
 _TURNS = 12
-_FEWEST_TRIED, _VALUES_OF_A_TRIAL = 3, 2_000  # a tree with more counts as several
+_FEWEST_TRIED, _VALUES_OF_A_TRIAL = 6, 2_000  # a tree with more counts as several
 _TRIAL_ITERATIONS = 6
 _MOST_COMPONENTS = 3
 _TIE = 1e-9
@@ -37,23 +37,26 @@ _TIE = 1e-9
 class Refitter:
     """Fits to the synthetic rows and to the cases that they were made from.
 
-    ``leaves``, ``target`` and ``weights`` are as in the pool, for both kinds of rows.
+    ``leaves``, ``target`` and ``weights`` have the synthetic rows first.
     """
 
     def __init__(self, pool: TreePool, n_tried: int) -> None:
         forest, real = pool.forest, pool.synthetic.cases.rows
-        self.pool, self._n_tried, self.leaves = pool, n_tried, list[Ints]()
+        self.pool, self._n_tried, self._real_leaves = pool, n_tried, list[Ints]()
         total = np.zeros((len(real), forest.output.n_leaf_values))
         add_values = value_adder(forest.trees, len(real))
         known = dict(zip(pool.trees.tolist(), pool.leaves, strict=True))
         for index, reached in enumerate(find_leaves(forest.trees, real)):
             add_values(total, forest.trees[index], reached)
             if index in known:
-                self.leaves.append(np.append(known[index], reached.astype(known[index].dtype)))
+                self._real_leaves.append(reached.astype(known[index].dtype))
         means = np.vstack([pool.target, total / len(forest)])
         self.weights = forest.output.row_weights(means)
         self.weights[len(pool.target) :] *= _WEIGHT_OF_A_REAL_ROW
         self.target = forest.output.sharpened(means, _SHARPNESS)
+
+    def leaves(self, candidate: int) -> Ints:
+        return np.append(self.pool.leaves[candidate], self._real_leaves[candidate])
 
     def refit(self, candidates: list[int]) -> Forest:
         """The candidates as a forest, with leaf values from the regression."""
@@ -72,12 +75,13 @@ class Refitter:
 
     def swap(self, candidates: list[int]) -> list[int]:
         """Replace the trees in turn by the one of a shortlist that lowers the error most."""
-        if len(candidates) > _MOST_SWAPPED_TREES:
-            return candidates
         target, nodes_of = self._leading_components(), cache(self._nodes)
-        sizes = [np.bincount(leaves, self.weights) + RIDGE for leaves in self.leaves]
         n_values = target.shape[1] * self.pool.tree(candidates[0]).n_nodes
-        n_tried = max(self._n_tried // -(-n_values // _VALUES_OF_A_TRIAL), _FEWEST_TRIED)
+        n_tried = self._n_tried // -(-n_values // _VALUES_OF_A_TRIAL)
+        if len(candidates) > _MOST_SWAPPED_TREES or n_tried < _FEWEST_TRIED:
+            return candidates
+        leaves = list(map(self.leaves, range(len(self.pool.trees))))
+        sizes = [np.bincount(one, self.weights) + RIDGE for one in leaves]
         chosen, n_settled = candidates, 0
         for _ in range(_TURNS):
             current, *others = chosen
@@ -89,7 +93,7 @@ class Refitter:
             # The gain if each leaf were fitted alone, and the other trees stayed as they are.
             rough, by_output = np.zeros(len(sizes)), (self.weights * residuals.T).copy()
             for one in {*range(len(sizes))} - {*chosen}:
-                sums = np.array([np.bincount(self.leaves[one], part) for part in by_output])
+                sums = np.array([np.bincount(leaves[one], part) for part in by_output])
                 rough[one] = (sums**2 / sizes[one]).sum()
             tried = [current, *(k for k in _best_first(rough)[:n_tried] if k not in chosen)]
             trials = (_Regression([*kept, nodes_of(one)], self.weights) for one in tried)
@@ -110,7 +114,7 @@ class Refitter:
         return replace(own, bounds=(float(min(_FLOOR / len(forest.classes), rarest / 10)), None))
 
     def _nodes(self, candidate: int) -> "_Nodes":
-        return _Nodes(self.pool.tree(candidate), self.leaves[candidate], self.weights)
+        return _Nodes(self.pool.tree(candidate), self.leaves(candidate), self.weights)
 
     def _leading_components(self) -> Floats:
         """Of many classes, a few directions are enough to choose trees by."""

@@ -41,7 +41,7 @@ def node_indicators(tree, leaves):
 
 def dense_ridge(refitter, candidates):
     """The fitted outputs less their mean, and the penalised error."""
-    nodes = [node_indicators(refitter.pool.tree(one), refitter.leaves[one]) for one in candidates]
+    nodes = [node_indicators(refitter.pool.tree(one), refitter.leaves(one)) for one in candidates]
     nodes = np.hstack([np.empty((len(refitter.target), 0)), *nodes])
     roots = np.sqrt(refitter.weights)[:, None]
     design, target = roots * nodes, roots * (refitter.target - refitter.target.mean(axis=0))
