@@ -11,7 +11,7 @@ from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure._support.sampling import sample_indices
 from pyrf_structure.evidence.splits import nearest_point
 from pyrf_structure.forest import Feature, Forest, Tree
-from pyrf_structure.forest.traversal import find_leaves, use_compiled_kernel
+from pyrf_structure.forest.traversal import find_leaves, use_compiled_kernel, value_adder
 from pyrf_structure.forest.tree import value_rows
 
 _WALKS_A_POINT = 25_000
@@ -71,12 +71,12 @@ class PartialDependence:
     def summarize(self, rows: Floats, to_curve: Callable[[Floats], Floats]) -> Curve:
         """Any other curve that is a function of the outputs for some rows."""
         trees, output = self.forest._summands, self.forest.output
-        total: Any = 0.0
-        by_tree = []
+        total, by_tree = np.zeros((len(rows), trees[0]._values.shape[1])), []
+        add_values = value_adder(trees, len(rows))
         for index, (tree, leaves) in enumerate(zip(trees, find_leaves(trees, rows), strict=True)):
-            reached = value_rows(tree, leaves)
-            total += tree._values.take(reached, axis=0)
+            add_values(total, tree, leaves)
             if index in self._in_band:
+                reached = value_rows(tree, leaves)
                 by_tree.append(to_curve(output.of_leaf_values(tree._values).take(reached, axis=0)))
         return _with_band(to_curve(output.of_total(total, len(trees))), by_tree)
 

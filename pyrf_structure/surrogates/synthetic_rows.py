@@ -9,7 +9,7 @@ indices. So a category's dummies stay together, and the row can be read both in 
 and in the user's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -53,19 +53,28 @@ class SyntheticRows:
     sources: Ints  # (n_variables, n_synthetic): the case that gave each of the user's variables
     rows: Floats  # the synthetic rows as the trees read them
     leaves: dict[int, Ints]  # the leaf that each row reaches, in a random few hundred of the trees
-    totals: Floats  # the leaf values, summed within each of a few groups of trees
+    total: Floats  # the leaf values, summed over all trees
 
     def __len__(self) -> int:
         return len(self.origins)
 
     @cached_property
     def outputs(self) -> Floats:
-        return self.outputs_of_groups(np.arange(len(self.totals)))
+        return self.outputs_of(self.total, len(self.forest))
 
-    def outputs_of_groups(self, groups: Ints) -> Floats:
-        n_trees = np.isin(np.arange(len(self.forest)) % len(self.totals), groups).sum()
-        output = self.forest.output
-        return output.within_range(output.of_total(self.totals[groups].sum(axis=0), n_trees))
+    def outputs_of(self, total: Floats, n_trees: int) -> Floats:
+        return self.forest.output.within_range(self.forest.output.of_total(total, n_trees))
+
+    def totals_by_group(self, rows: Ints) -> tuple[Floats, Ints]:
+        """Some rows' leaf values, summed within a few groups of trees; and the groups' sizes."""
+        if self.forest.is_boosted:  # a part of its trees is no model
+            return self.total[None, rows], np.array([len(self.forest)])
+        groups = np.arange(len(self.leaves)) % _GROUPS_OF_TREES
+        totals = np.zeros((groups.max() + 1, len(rows), self.total.shape[1]))
+        add_values = value_adder(self.forest.trees, len(self))
+        for group, (index, leaves) in zip(groups, self.leaves.items(), strict=True):
+            add_values(totals[group], self.forest.trees[index], leaves.take(rows).astype(np.int32))
+        return totals, np.bincount(groups)
 
     @cached_property
     def mean_output(self) -> Floats:
@@ -108,8 +117,7 @@ def make_synthetic_rows(
     restatement, width = Restatement(forest), len(forest.features)
     n_rows = min(n_rows, max(_MOST_CELLS // width, _FEWEST_SYNTHETIC))
     kept = set(sample_indices(len(forest), _MOST_KEPT_TREES, rng).tolist())
-    n_groups = 1 if forest.is_boosted else min(_GROUPS_OF_TREES, len(forest))
-    per_row = 20 * width + 4 * len(kept) + 8 * n_groups * forest.output.n_leaf_values
+    per_row = 20 * width + 4 * len(kept) + 16 * forest.output.n_leaf_values
     check_memory(n_rows * per_row, "Making synthetic rows", "fit on fewer variables")
     if has_in_bag_counts is None:
         has_in_bag_counts = in_bag_counts_for(forest, cases) is not None
@@ -120,15 +128,23 @@ def make_synthetic_rows(
     sources = _draw_sources(restatement.features, columns, origins, n_neighbors, step, rng)
     by_variable = zip(cases.rows.T.copy(), restatement.variable_of, strict=True)
     rows = np.array([values.take(sources[variable]) for values, variable in by_variable]).T.copy()
-    leaves, totals = {}, np.zeros((n_groups, n_rows, forest.output.n_leaf_values))
-    add_values, walks = value_adder(forest.trees, n_rows), find_leaves(forest.trees, rows)
-    for index, reached in enumerate(progress(walks, "Predicting synthetic rows", len(forest))):
-        add_values(totals[index % n_groups], forest.trees[index], reached)
+    leaves, total = leaves_and_total(forest, rows, kept)
+    return SyntheticRows(
+        forest, real, cases, has_in_bag_counts, origins, sources, rows, leaves, total
+    )
+
+
+def leaves_and_total(
+    forest: Forest, rows: Floats, kept: Container[int]
+) -> tuple[dict[int, Ints], Floats]:
+    """From one walk: the rows' leaves in the ``kept`` trees, and the sum of all leaf values."""
+    leaves, total = {}, np.zeros((len(rows), forest.output.n_leaf_values))
+    add_values, walks = value_adder(forest.trees, len(rows)), find_leaves(forest.trees, rows)
+    for index, reached in enumerate(progress(walks, "Predicting", len(forest))):
+        add_values(total, forest.trees[index], reached)
         if index in kept:
             leaves[index] = reached.astype(np.min_scalar_type(forest.trees[index].n_nodes))
-    return SyntheticRows(
-        forest, real, cases, has_in_bag_counts, origins, sources, rows, leaves, totals
-    )
+    return leaves, total
 
 
 def synthetic_and_spare_rows(

@@ -173,22 +173,22 @@ class _Problem:
         self.order = _order_by_confidence(synthetic, rng)
         self.space = _make_space(synthetic, self.reader, self.rows, self.order)
         self.center, self.spread = synthetic.forest.output.center_and_spread(synthetic.outputs)
-        self.target = self._target_of(synthetic.outputs)
+        self.target = self._target_of(synthetic.outputs[self.order])
 
     def _target_of(self, outputs: Floats) -> RuleTarget:
-        return RuleTarget(self._standardize(outputs[self.order]), self.reader.classes is not None)
+        return RuleTarget(self._standardize(outputs), self.reader.classes is not None)
 
     def _standardize(self, outputs: Floats) -> Floats:
         return (outputs[..., 1:] if outputs.shape[-1] == 2 else outputs - self.center) / self.spread
 
     def resamples(self, rng: np.random.Generator) -> Iterator[tuple[Bools, RuleTarget]]:
         """Half of the rows and half of the trees, several times."""
-        n_groups = len(self.synthetic.totals)
+        totals, sizes = self.synthetic.totals_by_group(self.order)
         for _ in range(N_RESAMPLES):
             is_drawn = rng.permutation(len(self.synthetic.cases)) % 2 == 0
-            groups = rng.permutation(n_groups)[: -(-n_groups // 2)]
-            target = self._target_of(self.synthetic.outputs_of_groups(groups))
-            yield is_drawn[self.synthetic.origins[self.order]], target
+            groups = rng.permutation(len(sizes))[: -(-len(sizes) // 2)]
+            outputs = self.synthetic.outputs_of(totals[groups].sum(axis=0), sizes[groups].sum())
+            yield is_drawn[self.synthetic.origins[self.order]], self._target_of(outputs)
 
     def meets(self, rules: list[Rule], rows: Floats) -> Bools:
         met = [are_met(self.space.conditions(rule), rows) for rule in rules]

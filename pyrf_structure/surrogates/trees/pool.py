@@ -69,5 +69,5 @@ def make_pool(synthetic: SyntheticRows, least: int = 0) -> TreePool:
     reached = find_leaves([forest.trees[tree] for tree in others], synthetic.rows)
     leaves.update(zip(others, reached, strict=True))
     trees = sorted(leaves)
-    target = synthetic.totals.sum(axis=0) / len(forest)
+    target = synthetic.total / len(forest)
     return TreePool(synthetic, np.array(trees), [leaves[tree] for tree in trees], target)
