@@ -43,7 +43,7 @@ class PartialDependence:
         spacing = -(-len(forest) // _MOST_TREES_IN_A_BAND)
         self._in_band = range(0, len(forest) if has_band else 0, spacing)
 
-    def at(self, points: dict[int, Floats]) -> Curve:
+    def at(self, points: dict[int, Floats], *, has_band: bool = True) -> Curve:
         """The curve over some points, given as the values of each variable that is set."""
         forest, output = self.forest, self.forest.output
         # Leaf values can be summed over the rows only if no link or limit follows.
@@ -60,7 +60,7 @@ class PartialDependence:
         for index, tree in enumerate(forest._summands):
             totals = totals_of(tree, tree._values, is_pooled)
             total += totals
-            if index in self._in_band:
+            if has_band and index in self._in_band:
                 if not is_pooled:
                     totals = totals_of(tree, output.of_leaf_values(tree._values), True)
                 by_tree.append(totals[0] / len(self._rows))
