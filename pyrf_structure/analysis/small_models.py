@@ -19,6 +19,7 @@ from pyrf_structure.surrogates import (
     MAX_CONDITIONS,
     MAX_LEAVES,
     N_RULES,
+    Refitter,
     RuleModel,
     Scorecard,
     build_rules,
@@ -80,7 +81,7 @@ class SmallModels:
         checking = checking.take(sample_indices(len(checking.rows), most_rows, rng))
         rows, target = checking.rows, checking.target
         pool = make_pool(self.synthetic, least=k)
-        selected, refitted = select(pool, k, refit=False), select(pool, k, refit=True)
+        selected, refitted = select(pool, k), select(pool, k, Refitter(pool))
         summary = grow_summary(self.synthetic, self.spare, MAX_LEAVES)
         output, reference = forest.output, forest_decisions(forest, rows)
 

@@ -35,7 +35,13 @@ from pyrf_structure.forest.tree import at_precision
 from pyrf_structure.inputs.cases import EncodedTable
 from pyrf_structure.inputs.fitting.engines import MOST_UNORDERED, choose_engine, grow
 from pyrf_structure.inputs.targets import encode_target
-from pyrf_structure.surrogates import make_pool, make_synthetic_rows, random_outputs, select
+from pyrf_structure.surrogates import (
+    Refitter,
+    make_pool,
+    make_synthetic_rows,
+    random_outputs,
+    select,
+)
 
 _FEW_TREES = ("center_trees", "random_trees", "selected_trees", "refitted_trees")
 METHODS = ("forest", *_FEW_TREES, "single_tree", "linear")
@@ -352,6 +358,6 @@ def _few_trees(
         synthetic = make_synthetic_rows(forest, cases, task_rng(plan.seed, split, _SYNTHETIC_ROWS))
         pool = make_pool(synthetic, max(counts))
         for method in wanted:
+            refitter = Refitter(pool) if method == "refitted_trees" else None
             for k in counts:
-                small = select(pool, k, refit=method == "refitted_trees")
-                yield method, k, [forest_outputs(small, rows)]
+                yield method, k, [forest_outputs(select(pool, k, refitter), rows)]

@@ -30,5 +30,6 @@ from pyrf_structure.surrogates.trees.measures import (
 )
 from pyrf_structure.surrogates.trees.pool import make_pool
 from pyrf_structure.surrogates.trees.reading import build_rules, split_gains, tree_rules
+from pyrf_structure.surrogates.trees.refitting import Refitter
 from pyrf_structure.surrogates.trees.selection import select, select_trees
 from pyrf_structure.surrogates.trees.summary import MAX_LEAVES, grow_summary, summary_tree

@@ -6,7 +6,7 @@ difference between a node's value and its parent's, which shrinks each leaf towa
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,9 @@ from scipy.sparse.linalg import splu
 
 from pyrf_structure._support.arrays import Floats, Ints
 from pyrf_structure.forest import Aggregation, Forest, Tree
-from pyrf_structure.forest.traversal import find_leaves, value_adder
+from pyrf_structure.forest.predicting import forest_decisions
+from pyrf_structure.forest.traversal import find_leaves
+from pyrf_structure.surrogates.synthetic_rows import leaves_and_total
 from pyrf_structure.surrogates.trees.pool import TreePool
 
 RIDGE = 10.0  # in rows
@@ -22,67 +24,84 @@ _WEIGHT_OF_A_REAL_ROW = 3  # with more, the trees learn the noise that the fores
 _SHARPNESS = 1.5  # votes are closer on synthetic rows than on new ones, and the ridge evens them
 _MOST_ITERATIONS, _TOLERANCE = 200, 1e-6
 _FLOOR = 0.01  # the least probabilities of all classes together
-_MATCHING_ROUNDS = 30
+_MATCHING_ROUNDS, _MATCHED = 30, 1e-9
 
 # Swapping.
 QUICK, THOROUGH = 12, 100  # how many trees are tried for each place
 _MOST_SWAPPED_TREES = 9
 _TURNS = 12
 _FEWEST_TRIED, _VALUES_OF_A_TRIAL = 6, 2_000  # a tree with more counts as several
+_ENOUGH_FOR_SMALL_TREES = 20  # and one more for each node, since rough gains rank those well
+_TRIED_FOR_A_FINALIST = 5
 _TRIAL_ITERATIONS = 6
 _MOST_COMPONENTS = 3
 _TIE = 1e-9
+
+_Set = tuple[int, ...]
 
 
 class Refitter:
     """Fits to the synthetic rows and to the cases that they were made from.
 
-    ``leaves``, ``target`` and ``weights`` have the synthetic rows first.
+    ``leaves``, ``weights`` and ``target``, from which its mean is taken off, have the synthetic
+    rows first.
     """
 
-    def __init__(self, pool: TreePool, n_tried: int) -> None:
+    def __init__(self, pool: TreePool, n_tried: int = QUICK) -> None:
+        self.pool, self._n_tried = pool, n_tried
         forest, real = pool.forest, pool.synthetic.cases.rows
-        self.pool, self._n_tried, self._real_leaves = pool, n_tried, list[Ints]()
-        total = np.zeros((len(real), forest.output.n_leaf_values))
-        add_values = value_adder(forest.trees, len(real))
-        known = dict(zip(pool.trees.tolist(), pool.leaves, strict=True))
-        for index, reached in enumerate(find_leaves(forest.trees, real)):
-            add_values(total, forest.trees[index], reached)
-            if index in known:
-                self._real_leaves.append(reached.astype(known[index].dtype))
+        self._real_leaves, total = leaves_and_total(forest, real, set(pool.trees.tolist()))
         means = np.vstack([pool.target, total / len(forest)])
         self.weights = forest.output.row_weights(means)
         self.weights[len(pool.target) :] *= _WEIGHT_OF_A_REAL_ROW
         self.target = forest.output.sharpened(means, _SHARPNESS)
+        self._mean = self.target.mean(axis=0)
+        self.target -= self._mean
 
     def leaves(self, candidate: int) -> Ints:
-        return np.append(self.pool.leaves[candidate], self._real_leaves[candidate])
+        return np.append(self.pool.leaves[candidate], self._real_leaves[self.pool.trees[candidate]])
+
+    def best_from(self, candidates: list[int]) -> Forest:
+        """Swap the candidates, refit the finalists, and take the one that decides best."""
+        refitted = list(map(self.refit, self.finalists(candidates)))
+        return min(refitted, key=self.regret) if len(refitted) > 1 else refitted[0]
 
     def refit(self, candidates: list[int]) -> Forest:
         """The candidates as a forest, with leaf values from the regression."""
         subset = self.pool.forest.subset(self.pool.trees[candidates])
-        regression = _Regression(list(map(self._nodes, candidates)), self.weights)
-        mean = self.target.mean(axis=0)
-        values = mean / len(subset) + regression.fit(self.target - mean, _MOST_ITERATIONS)[0]
         subset = replace(subset, aggregation=self._aggregation(), _curves=None)
-        if subset.aggregation.is_linear:
-            values = self._with_mean_output(subset, regression, values)
-        by_tree = np.split(
-            subset.output.as_leaf_values(len(subset) * values), regression.starts[1:]
-        )
+        regression = _Regression(list(map(self._nodes, candidates)), self.weights)
+        values = self._mean / len(subset) + regression.fit(self.target, _MOST_ITERATIONS)[0]
+        values = len(subset) * self._with_mean_output(subset, regression, values)
+        by_tree = np.split(subset.output.as_leaf_values(values), regression.starts[1:])
         parts = zip(subset.trees, by_tree, strict=True)
         return replace(subset, trees=tuple(tree.replace(value=value) for tree, value in parts))
 
-    def swap(self, candidates: list[int]) -> list[int]:
-        """Replace the trees in turn by the one of a shortlist that lowers the error most."""
-        target, nodes_of = self._leading_components(), cache(self._nodes)
-        n_values = target.shape[1] * self.pool.tree(candidates[0]).n_nodes
-        n_tried = self._n_tried // -(-n_values // _VALUES_OF_A_TRIAL)
+    def regret(self, small: Forest) -> float:
+        """The accuracy lost on the synthetic rows, if the forest's votes are the true chances."""
+        synthetic = self.pool.synthetic
+        votes = synthetic.outputs / np.asarray(small.aggregation.cutoff or 1.0)
+        decided = votes[np.arange(len(votes)), forest_decisions(small, synthetic.rows)]
+        return float(np.mean(votes.max(axis=1) - decided))
+
+    def finalists(self, candidates: list[int]) -> list[list[int]]:
+        """The set that swapping ends at and, for classes, the next best that it tried."""
+        n_nodes, n_free = self.pool.tree(candidates[0]).n_nodes, self._n_components
+        n_tried = self._n_tried // -(-n_free * n_nodes // _VALUES_OF_A_TRIAL)
         if len(candidates) > _MOST_SWAPPED_TREES or n_tried < _FEWEST_TRIED:
-            return candidates
+            return [candidates]
+        chosen, gains = self._swap(candidates, min(n_tried, _ENOUGH_FOR_SMALL_TREES + n_nodes))
+        tried = [list(one) for one in gains]
+        others = [tried[k] for k in _best_first(np.array([*gains.values()])) if tried[k] != chosen]
+        n_finalists = n_tried // _TRIED_FOR_A_FINALIST if self.pool.forest.classes else 1
+        return [chosen, *others][:n_finalists]
+
+    def _swap(self, chosen: list[int], n_tried: int) -> tuple[list[int], dict[_Set, float]]:
+        """Replace the trees in turn by the one of a shortlist that lowers the error most."""
+        target, nodes_of = self._leading_components, cache(self._nodes)
         leaves = list(map(self.leaves, range(len(self.pool.trees))))
         sizes = [np.bincount(one, self.weights) + RIDGE for one in leaves]
-        chosen, n_settled = candidates, 0
+        gain_of, n_settled = dict[_Set, float](), 0
         for _ in range(_TURNS):
             current, *others = chosen
             kept, start, residuals = list(map(nodes_of, others)), None, target
@@ -95,14 +114,15 @@ class Refitter:
             for one in {*range(len(sizes))} - {*chosen}:
                 sums = np.array([np.bincount(leaves[one], part) for part in by_output])
                 rough[one] = (sums**2 / sizes[one]).sum()
-            tried = [current, *(k for k in _best_first(rough)[:n_tried] if k not in chosen)]
+            tried = [current, *(int(k) for k in _best_first(rough)[:n_tried] if k not in chosen)]
             trials = (_Regression([*kept, nodes_of(one)], self.weights) for one in tried)
             gains = [trial.fit(target, _TRIAL_ITERATIONS, start)[1] for trial in trials]
-            best = int(tried[_best_first(np.array(gains))[0]])
+            gain_of.update(zip((tuple(sorted([*others, k])) for k in tried), gains, strict=True))
+            best = tried[_best_first(np.array(gains))[0]]
             chosen, n_settled = [*others, best], n_settled + 1 if best == current else 1
             if n_settled == len(chosen):
                 break
-        return sorted(chosen)
+        return sorted(chosen), gain_of
 
     def _aggregation(self) -> Aggregation:
         """A sum of leaves can fall below 0, which must not pass for an impossible class."""
@@ -116,28 +136,42 @@ class Refitter:
     def _nodes(self, candidate: int) -> "_Nodes":
         return _Nodes(self.pool.tree(candidate), self.leaves(candidate), self.weights)
 
+    @property
+    def _n_components(self) -> int:
+        """Of many classes, a few directions are enough to choose trees by. Shares add up to 1."""
+        return min(max(self.target.shape[1] - 1, 1), _MOST_COMPONENTS)
+
+    @cached_property
     def _leading_components(self) -> Floats:
-        """Of many classes, a few directions are enough to choose trees by."""
-        centered = self.target - self.target.mean(axis=0)
-        n_free = max(centered.shape[1] - 1, 1)  # since the classes' shares add up to 1
-        axes = np.linalg.eigh((self.weights * centered.T) @ centered)[1]
-        return centered @ axes[:, -min(n_free, _MOST_COMPONENTS) :]
+        axes = np.linalg.eigh((self.weights * self.target.T) @ self.target)[1]
+        return self.target @ axes[:, -self._n_components :]
 
     def _with_mean_output(self, small: Forest, regression: "_Regression", values: Floats) -> Floats:
         """The values that fit best among those with the forest's mean output on real rows.
 
         This moves the leaves of sure votes most, and so changes few decisions.
         """
-        synthetic, output = self.pool.synthetic, small.output
+        synthetic, output, width = self.pool.synthetic, small.output, values.shape[1]
         real = regression.indicators(list(find_leaves(small.trees, synthetic.real.rows)))
         shift = regression.solve(real.mean(axis=0)[:, None], _MOST_ITERATIONS)[0]
         shift /= (real @ shift).mean()
-        fitted, moved, amounts = real @ values, real @ shift, np.zeros(values.shape[1])
-        for _ in range(_MATCHING_ROUNDS):  # one would do if outputs had no bounds
+        fitted, moved = real @ values, real @ shift
+
+        def shortfall_at(amounts: Floats) -> Floats:
             outputs = output.within_range(output.of_total(fitted + moved * amounts, 1))
-            amounts += (synthetic.mean_output - outputs.mean(axis=0)) / (
-                small.aggregation.slope or 1
-            )
+            return (synthetic.mean_output - outputs.mean(axis=0))[-width:]
+
+        # Links and calibrations can be steep, flat or falling, so a step must prove that it helps.
+        amounts, spread = np.zeros(width), synthetic.outputs.std() or 1.0
+        shortfall, step = shortfall_at(amounts), self.pool.target.std() / spread
+        for _ in range(_MATCHING_ROUNDS):
+            if np.linalg.norm(shortfall) <= _MATCHED * spread:
+                break
+            after = shortfall_at(amounts + step * shortfall)
+            if np.linalg.norm(after) < np.linalg.norm(shortfall):
+                amounts, shortfall = amounts + step * shortfall, after
+            else:
+                step /= -2
         return values + shift * amounts
 
 
@@ -190,7 +224,9 @@ class _Regression:
 
         def response(values: Floats) -> Floats:
             penalties = np.vstack([tree.penalty @ values[part] for tree, part in self._parts])
-            return members @ (self._weights * (self.reached @ values)) + penalties
+            outputs = self.reached @ values
+            outputs *= self._weights
+            return members @ outputs + penalties
 
         def precondition(sums: Floats) -> Floats:
             return np.vstack([tree.solve_alone(sums[part]) for tree, part in self._parts])

@@ -26,7 +26,7 @@ from pyrf_structure.surrogates.synthetic_rows import (
     synthetic_and_spare_rows,
 )
 from pyrf_structure.surrogates.trees.pool import TreePool, make_pool
-from pyrf_structure.surrogates.trees.refitting import QUICK, THOROUGH, Refitter
+from pyrf_structure.surrogates.trees.refitting import THOROUGH, Refitter
 
 _NEARER_ROWS: dict[str, Any] = {"n_neighbors": 10, "step": 0.8}  # which suit a refit better
 _CHECKING_ROWS = 6_000
@@ -92,7 +92,7 @@ def select_trees(
             raise InputError(f"Cannot select {count} of {len(forest)} trees; ask for fewer.")
         near = _NEARER_ROWS if refit else {}
         pool = make_pool(make_synthetic_rows(forest, cases, rng, **near), least=count)
-        return select(pool, count, refit=refit, n_tried=THOROUGH)
+        return select(pool, count, Refitter(pool, THOROUGH) if refit else None)
     if n_trees is not None:
         raise InputError("Give n_trees or fidelity, not both.")
     if not isinstance(fidelity, Real) or not 0 < fidelity <= 1:
@@ -103,9 +103,9 @@ def select_trees(
 
 
 @one_blas_thread()
-def select(pool: TreePool, n_trees: int, *, refit: bool, n_tried: int = QUICK) -> Forest:
+def select(pool: TreePool, n_trees: int, refitter: Refitter | None = None) -> Forest:
     candidates = next(islice(_growing_selections(pool), n_trees - 1, None))
-    return _as_forest(pool, candidates, Refitter(pool, n_tried) if refit else None)
+    return _as_forest(pool, candidates, refitter)
 
 
 @one_blas_thread()
@@ -124,7 +124,7 @@ def _select_for_fidelity(
             f"Giving every row one class already has a fidelity of {constant:.3f}, so {wanted} "
             "says little; ask for more, or judge the probabilities with evaluate."
         )
-    refitter = Refitter(pool, QUICK) if refit else None
+    refitter = Refitter(pool) if refit else None
     for candidates in progress(_growing_selections(pool), "Adding trees"):
         small = _as_forest(pool, candidates, refitter)
         shortfall = 1 - output.fidelity(forest_decisions(small, checking.rows), reference)
@@ -148,7 +148,7 @@ def _select_for_fidelity(
 def _as_forest(pool: TreePool, candidates: list[int], refitter: Refitter | None) -> Forest:
     notes = [f"{len(candidates)} of {len(pool.forest)} trees, selected to follow the forest."]
     if refitter:
-        small = refitter.refit(refitter.swap(candidates))
+        small = refitter.best_from(candidates)
         notes.append(_REFITTED)
     else:
         small = pool.forest.subset(pool.trees[candidates])

@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import load_wine, make_classification, make_friedman1
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import pyrf_structure as prs
 from pyrf_structure.forest import Aggregation
@@ -27,9 +30,9 @@ def refitter(request):
     return refitter_of(prs.fit_forest(X, y, engine="sklearn", n_trees=8))
 
 
-def refitter_of(forest):
-    cases, rng = require_cases(forest, X), np.random.default_rng(0)
-    return Refitter(make_pool(make_synthetic_rows(forest, cases, rng)), n_tried=8)
+def refitter_of(forest, rows=X, n_tried=8):
+    cases, rng = require_cases(forest, rows), np.random.default_rng(0)
+    return Refitter(make_pool(make_synthetic_rows(forest, cases, rng)), n_tried)
 
 
 def node_indicators(tree, leaves):
@@ -44,7 +47,7 @@ def dense_ridge(refitter, candidates):
     nodes = [node_indicators(refitter.pool.tree(one), refitter.leaves(one)) for one in candidates]
     nodes = np.hstack([np.empty((len(refitter.target), 0)), *nodes])
     roots = np.sqrt(refitter.weights)[:, None]
-    design, target = roots * nodes, roots * (refitter.target - refitter.target.mean(axis=0))
+    design, target = roots * nodes, roots * refitter.target
     beta = np.linalg.solve(design.T @ design + RIDGE * np.eye(nodes.shape[1]), design.T @ target)
     return nodes @ beta, ((target - design @ beta) ** 2).sum() + RIDGE * (beta**2).sum()
 
@@ -52,7 +55,7 @@ def dense_ridge(refitter, candidates):
 @pytest.mark.parametrize("candidates", [[3], [0, 3, 5]])
 def test_the_regression_gives_the_ridge_solution_and_its_gain(refitter, candidates):
     regression = _Regression(list(map(refitter._nodes, candidates)), refitter.weights)
-    values, gain = regression.fit(refitter.target - refitter.target.mean(axis=0), 200)
+    values, gain = regression.fit(refitter.target, 200)
     fitted, error = dense_ridge(refitter, candidates)
     assert_allclose(regression.reached @ values, fitted, atol=1e-4 * refitter.target.std())
     assert gain == pytest.approx(dense_ridge(refitter, [])[1] - error)
@@ -71,6 +74,58 @@ def test_the_mean_output_holds_under_any_bias_correction(slope):
     refitter = refitter_of(corrected)
     wanted = refitter.pool.synthetic.mean_output
     assert_allclose(refitter.refit([1, 4]).predict(X).mean(), wanted)
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+def test_the_mean_output_holds_under_a_calibration(method):
+    rows, y = make_classification(600, 8, weights=[0.85], flip_y=0.1, random_state=0)
+    model = CalibratedClassifierCV(RandomForestClassifier(10, random_state=0), method=method, cv=3)
+    small = refitter_of(prs.read_forest(model.fit(rows, y)), rows).refit([1, 4, 20])
+    wanted = model.predict_proba(rows).mean(axis=0)
+    assert_allclose(small.predict_proba(rows).mean(axis=0), wanted, rtol=1e-4)
+
+
+def test_the_mean_output_holds_under_a_transformed_target():
+    bare = RandomForestRegressor(8, bootstrap=False, max_features=2, random_state=0)
+    model = TransformedTargetRegressor(bare, func=np.log, inverse_func=np.exp).fit(X, 1_000 * Y)
+    small = refitter_of(prs.read_forest(model)).refit([1, 4])
+    assert_allclose(small.predict(X).mean(), model.predict(X).mean(), rtol=1e-5)
+
+
+def test_a_mean_that_is_out_of_reach_moves_no_decision():
+    rows = np.r_[np.arange(30), 100 + np.arange(30)][:, None]
+    y = rows[:, 0] > 50
+    model = CalibratedClassifierCV(RandomForestClassifier(5, random_state=0), method="isotonic")
+    refitter = refitter_of(prs.read_forest(model.fit(rows, y)), rows)
+    vars(refitter.pool.synthetic)["mean_output"] = np.array([0.48, 0.52])
+    assert (refitter.refit([0, 1, 2]).predict(rows) == y).all()
+
+
+def test_finished_leaves_are_the_ridge_solution_moved_to_the_mean():
+    refitter = refitter_of(prs.fit_forest(X, Y, engine="sklearn", n_trees=8))
+    synthetic, chosen = refitter.pool.synthetic, [1, 4]
+    nodes = np.hstack([node_indicators(refitter.pool.tree(k), refitter.leaves(k)) for k in chosen])
+    center = np.r_[synthetic.outputs[:, 0], synthetic.forest.predict(X)].mean()
+    weighted, on_real = nodes.T * refitter.weights, nodes[-len(X) :].mean(axis=0)
+    # The normal equations, with a Lagrange multiplier for the mean on the real rows.
+    normal = weighted @ nodes + RIDGE * np.eye(len(on_real))
+    system = np.block([[normal, on_real[:, None]], [on_real, 0]])
+    sums = np.r_[weighted @ refitter.target[:, 0], synthetic.mean_output - center]
+    wanted = center + nodes[-len(X) :] @ np.linalg.solve(system, sums)[:-1]
+    assert_allclose(refitter.refit(chosen).predict(X), wanted, atol=1e-4 * Y.std())
+
+
+@pytest.mark.parametrize("cutoff", [None, (0.6, 0.3, 0.1)])
+def test_the_finalist_that_loses_the_fewest_votes_is_taken(cutoff):
+    rows, y = load_wine(return_X_y=True)
+    forest = prs.fit_forest(rows, y, engine="sklearn", n_trees=20)
+    forest = replace(forest, aggregation=Aggregation(cutoff=cutoff))
+    refitter = refitter_of(forest, rows, n_tried=25)
+    finalists, synthetic = refitter.finalists([0, 1, 2]), refitter.pool.synthetic.rows
+    assert len({*map(tuple, finalists)}) == len(finalists) == 5
+    votes = forest.predict_proba(synthetic) / (cutoff or 1)
+    kept = [(votes * np.eye(3)[refitter.refit(one).predict(synthetic)]).sum() for one in finalists]
+    assert list(refitter.best_from([0, 1, 2]).tree_ids) == finalists[np.argmax(kept)]
 
 
 @pytest.mark.parametrize("cutoff", [None, (0.7, 0.2, 0.1)])
@@ -102,11 +157,11 @@ def test_refitted_trees_never_rule_a_class_out():
 
 def test_one_tree_is_swapped_for_the_best_of_all(refitter):
     errors = [dense_ridge(refitter, [one])[1] for one in range(8)]
-    assert refitter.swap([int(np.argmax(errors))]) == [np.argmin(errors)]
+    assert refitter.finalists([int(np.argmax(errors))])[0] == [np.argmin(errors)]
 
 
 def test_after_swapping_no_single_swap_helps(refitter):
-    pair = refitter.swap([0, 1])
+    pair = refitter.finalists([0, 1])[0]
     rivals = [[0, 1], *([kept, new] for kept in pair for new in {*range(8)} - {*pair})]
     assert dense_ridge(refitter, pair)[1] <= min(dense_ridge(refitter, one)[1] for one in rivals)
 
