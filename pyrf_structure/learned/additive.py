@@ -74,7 +74,7 @@ class MainEffects:
 
     def effects(self, rows: Floats, variables: Sequence[int]) -> Floats:
         known = [variable for variable in variables if variable in self._bases]
-        return np.sum([self._bases[k](rows[:, k]) @ self._weights[k] for k in known], axis=0)
+        return sum((self._bases[k](rows[:, k]) @ self._weights[k] for k in known), np.zeros(1))
 
 
 def _solve_ridge(gram: Floats, xty: Floats) -> Any:

@@ -111,7 +111,9 @@ class ConsensusContext:
     @cached_property
     def mean_total(self) -> Floats:
         """The sum of the trees' mean leaf values."""
-        return np.sum([means.values[0] for means in node_means(self.forest.trees, None)], axis=0)
+        # A view of the root would keep all of its tree's means in memory.
+        roots = [means.values[0].copy() for means in node_means(self.forest.trees, None)]
+        return np.sum(roots, axis=0)
 
     def outputs_of_totals(self, totals: Floats) -> Floats:
         """From sums of leaf values to outputs, skipping any last steps that cannot be computed."""

@@ -100,9 +100,8 @@ def _surface(context: ConsensusContext, pair: Sequence[int]) -> list[tuple[objec
         rest = [f"({n:,} not shown)"] if (n := len(by_share[_MOST_LEVELS_A_SIDE:])) else []
         labels.append([*as_user_writes(feature, grids[-1]), *rest])
     first, second = (side.ravel() for side in np.meshgrid(*grids, indexing="ij"))
-    outputs = context.curves.dependence.at(
-        {pair[0]: first, pair[1]: second}, has_band=False
-    ).outputs
+    points = {pair[0]: first, pair[1]: second}
+    outputs = context.curves.dependence.at(points, has_band=False).outputs
     output = context.output_to_show(np.ptp(outputs, axis=0))
     by_cell = np.pad(outputs[:, output].reshape(len(grids[0]), -1), (0, 1), constant_values=np.nan)
     shown = np.full_like(by_cell, np.nan)

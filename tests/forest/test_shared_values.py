@@ -1,10 +1,12 @@
 """Trees of many classes keep one row of values for all the leaves of a class."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
 import pyrf_structure as prs
@@ -56,3 +58,14 @@ def test_the_kernels_add_what_numpy_does(trees):
     set_to_five = MODEL.estimators_[0].predict_proba(np.where(np.arange(4) == 1, 5, X))
     assert_allclose(totals_numpy(X, points, tree, tree._values, False)[:, 1], set_to_five)
     assert_allclose(compiled_totals(X, points)(tree, tree._values, False)[:, 1], set_to_five)
+
+
+def test_the_consensus_never_holds_the_values_of_all_nodes():
+    rows, y = make_classification(3_000, 8, n_informative=6, n_classes=30, random_state=0)
+    forest = prs.read_forest(RandomForestClassifier(40, random_state=0).fit(rows, y))
+    prs.consensus(forest)  # which loads what it needs
+    tracemalloc.start()
+    prs.consensus(forest)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sum(tree.value.nbytes for tree in forest.trees) / 2
