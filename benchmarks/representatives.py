@@ -1,6 +1,6 @@
 """How well three trees stand for a forest, on held-out rows.
 
-python benchmarks/representatives.py [--engine r] [--splits 50] [--first-seed 0]
+python benchmarks/representatives.py [--engine r] [--splits 200] [--first-seed 0]
 """
 
 import argparse
@@ -55,19 +55,28 @@ def one_split(X: pd.DataFrame, y: pd.Series, engine: str, seed: int) -> pd.DataF
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", default="auto")
-    parser.add_argument("--splits", type=int, default=50)
+    parser.add_argument("--splits", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
-    seeds, closed = range(args.first_seed, args.first_seed + args.splits), []
+    seeds = range(args.first_seed, args.first_seed + args.splits)
+    closed, errors = [], []
     for name, load in TABLES.items():
         X, y = load()
-        splits = pd.concat(Parallel(-1)(delayed(one_split)(X, y, args.engine, s) for s in seeds))
-        means = splits.groupby("method", sort=False).mean()
-        gain = means["score"] - means["score"]["random"]
-        means["gap_closed"] = gain / gain["forest"]
+        each = Parallel(-1)(delayed(one_split)(X, y, args.engine, seed) for seed in seeds)
+        splits = pd.concat(each, keys=seeds, names=["seed"]).groupby(["seed", "method"], sort=False)
+        means, scores = splits.mean().groupby("method", sort=False).mean(), splits["score"].mean()
+        gains = scores.unstack().sub(scores[:, "random"], axis=0)
+        gap = gains["forest"].mean()
+        means["gap_closed"] = gains.mean() / gap
         closed.append(means["gap_closed"]["refitted"])
+        # That of a ratio of means, by the delta method. It is over the splits of this one table.
+        errors.append((gains["refitted"] - closed[-1] * gains["forest"]).sem() / abs(gap))
         print(f"\n{name}, {args.splits} splits\n{means.round(4)}", flush=True)
-    print(f"\nRefitted trees close {np.mean(closed):.0%} of the difference, on average.")
+        print(f"Standard error of what refitted trees close: {errors[-1]:.3f}", flush=True)
+    print(
+        f"\nRefitted trees close {np.mean(closed):.1%} of the difference on average, with a "
+        f"standard error of {np.linalg.norm(errors) / len(errors):.1%}."
+    )
 
 
 if __name__ == "__main__":
