@@ -51,6 +51,7 @@ class Refitter:
         self.pool, self._n_tried = pool, n_tried
         forest, real = pool.forest, pool.synthetic.cases.rows
         self._real_leaves, total = leaves_and_total(forest, real, set(pool.trees.tolist()))
+        self._real_outputs = pool.synthetic.outputs_of(total, len(forest))
         means = np.vstack([pool.target, total / len(forest)])
         self.weights = forest.output.row_weights(means)
         self.weights[len(pool.target) :] *= _WEIGHT_OF_A_REAL_ROW
@@ -78,11 +79,16 @@ class Refitter:
         return replace(subset, trees=tuple(tree.replace(value=value) for tree, value in parts))
 
     def regret(self, small: Forest) -> float:
-        """The accuracy lost on the synthetic rows, if the forest's votes are the true chances."""
+        """Over the rows, the squared margin by which the forest prefers another class."""
+
+        def on(rows: Floats, outputs: Floats) -> float:
+            votes = outputs / np.asarray(small.aggregation.cutoff or 1.0)
+            decided = votes[np.arange(len(votes)), forest_decisions(small, rows)]
+            return float(((votes.max(axis=1) - decided) ** 2).sum())
+
         synthetic = self.pool.synthetic
-        votes = synthetic.outputs / np.asarray(small.aggregation.cutoff or 1.0)
-        decided = votes[np.arange(len(votes)), forest_decisions(small, synthetic.rows)]
-        return float(np.mean(votes.max(axis=1) - decided))
+        on_real = on(synthetic.cases.rows, self._real_outputs)
+        return on(synthetic.rows, synthetic.outputs) + _WEIGHT_OF_A_REAL_ROW * on_real
 
     def finalists(self, candidates: list[int]) -> list[list[int]]:
         """The set that swapping ends at and, for classes, the next best that it tried."""

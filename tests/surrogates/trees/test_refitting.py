@@ -123,9 +123,12 @@ def test_the_finalist_that_loses_the_fewest_votes_is_taken(cutoff):
     refitter = refitter_of(forest, rows, n_tried=25)
     finalists, synthetic = refitter.finalists([0, 1, 2]), refitter.pool.synthetic.rows
     assert len({*map(tuple, finalists)}) == len(finalists) == 5
-    votes = forest.predict_proba(synthetic) / (cutoff or 1)
-    kept = [(votes * np.eye(3)[refitter.refit(one).predict(synthetic)]).sum() for one in finalists]
-    assert list(refitter.best_from([0, 1, 2]).tree_ids) == finalists[np.argmax(kept)]
+    judged = np.vstack([synthetic, rows, rows, rows])
+    votes = forest.predict_proba(judged) / (cutoff or 1)
+    margins = votes.max(axis=1, keepdims=True) - votes
+    decisions = (refitter.refit(one).predict(judged) for one in finalists)
+    lost = [(margins**2 * np.eye(3)[one]).sum() for one in decisions]
+    assert list(refitter.best_from([0, 1, 2]).tree_ids) == finalists[np.argmin(lost)]
 
 
 @pytest.mark.parametrize("cutoff", [None, (0.7, 0.2, 0.1)])
