@@ -1,6 +1,6 @@
 """How well three trees stand for a forest, on held-out rows.
 
-python benchmarks/representatives.py [--engine r] [--splits 200] [--first-seed 0]
+python benchmarks/representatives.py [--engine r] [--splits 50] [--first-seed 0]
 """
 
 import argparse
@@ -21,6 +21,7 @@ TABLES = {
     "Ames": prs.datasets.load_ames,
 }
 N_RANDOM_DRAWS = 50
+REFITS = [("refitted leaves", True), ("refitted leaves and thresholds", "thresholds")]
 
 
 def one_split(X: pd.DataFrame, y: pd.Series, engine: str, seed: int) -> pd.DataFrame:
@@ -39,7 +40,7 @@ def one_split(X: pd.DataFrame, y: pd.Series, engine: str, seed: int) -> pd.DataF
         ),
         ("centre", forest.subset(centers)),
         ("selected", prs.select_trees(forest, X_train, seed=seed)),
-        ("refitted", prs.select_trees(forest, X_train, refit=True, seed=seed)),
+        *((name, prs.select_trees(forest, X_train, refit=how, seed=seed)) for name, how in REFITS),
     ]
     reference = forest.predict(X_test)
     return pd.DataFrame(
@@ -55,7 +56,7 @@ def one_split(X: pd.DataFrame, y: pd.Series, engine: str, seed: int) -> pd.DataF
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", default="auto")
-    parser.add_argument("--splits", type=int, default=200)
+    parser.add_argument("--splits", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.splits)
@@ -68,15 +69,15 @@ def main() -> None:
         gains = scores.unstack().sub(scores[:, "random"], axis=0)
         gap = gains["forest"].mean()
         means["gap_closed"] = gains.mean() / gap
-        closed.append(means["gap_closed"]["refitted"])
         # That of a ratio of means, by the delta method. It is over the splits of this one table.
-        errors.append((gains["refitted"] - closed[-1] * gains["forest"]).sem() / abs(gap))
-        print(f"\n{name}, {args.splits} splits\n{means.round(4)}", flush=True)
-        print(f"Standard error of what refitted trees close: {errors[-1]:.3f}", flush=True)
-    print(
-        f"\nRefitted trees close {np.mean(closed):.1%} of the difference on average, with a "
-        f"standard error of {np.linalg.norm(errors) / len(errors):.1%}."
-    )
+        expected = np.outer(gains["forest"], gains.mean() / gap)
+        means["standard_error"] = (gains - expected).sem() / abs(gap)
+        closed.append(means["gap_closed"])
+        errors.append(means["standard_error"])
+        print(f"\n{name}, {args.splits} splits\n{means.round(4).to_string()}", flush=True)
+    means = pd.DataFrame({"gap_closed": sum(closed) / len(closed)})
+    means["standard_error"] = np.linalg.norm(errors, axis=0) / len(errors)
+    print(f"\nOn average\n{means.round(4)}")
 
 
 if __name__ == "__main__":

@@ -91,8 +91,12 @@ def _walk_by_level(tree: Tree, rows: Floats) -> Ints:
         return _follow_tests(tree.surrogates, rows)
     if tree.n_nodes <= _MOST_NODES_ASKED_OF_ALL and not len(tree.left_categories):
         return _ask_every_split(tree, rows)
-    reached = np.zeros(len(rows), dtype=np.int32)
-    moving = np.arange(len(rows))
+    return descend(tree, rows, np.zeros(len(rows), dtype=np.int32))
+
+
+def descend(tree: Tree, rows: Floats, starts: Ints) -> Ints:
+    """The leaf that each row reaches from its own starting node, without surrogate splits."""
+    reached, moving = starts.copy(), np.arange(len(rows))
     while len(moving := moving[tree.left[reached[moving]] >= 0]):
         nodes = reached[moving]
         left = goes_left(tree, nodes, rows[moving, tree.feature[nodes]])

@@ -1,4 +1,4 @@
-"""Select a few trees that together imitate the forest, and optionally refit their leaves.
+"""Select a few trees that together imitate the forest, and optionally refit them.
 
 Trees are added and swapped greedily, to bring their mean close to the forest's on synthetic rows.
 """
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pyrf_structure._support.arrays import Floats
 from pyrf_structure._support.cautions import warn, warn_and_note
 from pyrf_structure._support.progress import progress
 from pyrf_structure._support.threads import one_blas_thread
-from pyrf_structure.errors import InputError, check_count, check_seed, refuse_targets
+from pyrf_structure.errors import InputError, check_choice, check_count, check_seed, refuse_targets
 from pyrf_structure.forest import Forest
 from pyrf_structure.forest.predicting import forest_decisions
 from pyrf_structure.inputs.cases import encode_cases
@@ -32,7 +32,7 @@ _NEARER_ROWS: dict[str, Any] = {"n_neighbors": 10, "step": 0.8}  # which suit a 
 _CHECKING_ROWS = 6_000
 _MARGIN = 1.25  # trees disagree up to this much more on new rows than on synthetic ones
 _REFITTED = (
-    "Leaf values were refitted: the trees follow the forest together, but one alone is no longer "
+    "Leaf values{} were refitted: the trees follow the forest together, but one alone is no longer "
     "the tree that was grown, nor a good model."
 )
 
@@ -45,7 +45,7 @@ def select_trees(
     n_trees: int | None = None,
     *,
     fidelity: float | None = None,
-    refit: bool = False,
+    refit: bool | Literal["thresholds"] = False,
     seed: int = 0,
 ) -> Forest:
     """A few trees that together follow the forest. ``tree_ids`` says which they are.
@@ -63,9 +63,10 @@ def select_trees(
         classes, or R squared) on synthetic rows from a quarter of ``X`` that is not used for
         choosing. A cautious estimate of it is in ``options["fidelity"]``; if only the whole forest
         will do, a warning says so.
-    refit : bool, default False
-        Keep the splits but refit the leaf values, which follows the forest more closely. Other
-        trees may then be chosen: those whose splits serve the refit best.
+    refit : bool or "thresholds", default False
+        True keeps the splits but refits the leaf values, which usually follows the forest more
+        closely. Other trees may then be chosen: those whose splits serve the refit best.
+        ``"thresholds"`` also moves the thresholds, and keeps each tree's shape and variables.
     seed : int, default 0
         Fixes the rows on which the trees are tried.
 
@@ -84,6 +85,8 @@ def select_trees(
     """
     forest = read_forest(forest)
     forest.output.require_averaging("Selecting trees")
+    if moves_thresholds := isinstance(refit, str):
+        check_choice("refit", refit, ["thresholds"])
     rng, cases = np.random.default_rng(check_seed(seed)), encode_cases(forest, X)
     if fidelity is None:
         refuse_targets(n_trees, "select_trees(forest, X, n_trees=3)")
@@ -92,14 +95,16 @@ def select_trees(
             raise InputError(f"Cannot select {count} of {len(forest)} trees; ask for fewer.")
         near = _NEARER_ROWS if refit else {}
         pool = make_pool(make_synthetic_rows(forest, cases, rng, **near), least=count)
-        return select(pool, count, Refitter(pool, THOROUGH) if refit else None)
+        return select(pool, count, Refitter(pool, THOROUGH, moves_thresholds) if refit else None)
     if n_trees is not None:
         raise InputError("Give n_trees or fidelity, not both.")
     if not isinstance(fidelity, Real) or not 0 < fidelity <= 1:
         raise InputError(f"fidelity is {fidelity!r}; give a share above 0 and at most 1.")
     synthetic, spare = synthetic_and_spare_rows(forest, cases, seed)
     checking = make_synthetic_rows(forest, spare, rng, _CHECKING_ROWS, has_in_bag_counts=False)
-    return _select_for_fidelity(make_pool(synthetic), checking, fidelity, refit)
+    pool = make_pool(synthetic)
+    refitter = Refitter(pool, moves_thresholds=moves_thresholds) if refit else None
+    return _select_for_fidelity(pool, checking, fidelity, refitter)
 
 
 @one_blas_thread()
@@ -110,7 +115,7 @@ def select(pool: TreePool, n_trees: int, refitter: Refitter | None = None) -> Fo
 
 @one_blas_thread()
 def _select_for_fidelity(
-    pool: TreePool, checking: SyntheticRows, wanted: float, refit: bool
+    pool: TreePool, checking: SyntheticRows, wanted: float, refitter: Refitter | None
 ) -> Forest:
     """The fewest trees that reach the fidelity on the ``checking`` rows.
 
@@ -124,7 +129,6 @@ def _select_for_fidelity(
             f"Giving every row one class already has a fidelity of {constant:.3f}, so {wanted} "
             "says little; ask for more, or judge the probabilities with evaluate."
         )
-    refitter = Refitter(pool) if refit else None
     for candidates in progress(_growing_selections(pool), "Adding trees"):
         small = _as_forest(pool, candidates, refitter)
         shortfall = 1 - output.fidelity(forest_decisions(small, checking.rows), reference)
@@ -149,7 +153,7 @@ def _as_forest(pool: TreePool, candidates: list[int], refitter: Refitter | None)
     notes = [f"{len(candidates)} of {len(pool.forest)} trees, selected to follow the forest."]
     if refitter:
         small = refitter.best_from(candidates)
-        notes.append(_REFITTED)
+        notes.append(_REFITTED.format(" and thresholds" * refitter.moves_thresholds))
     else:
         small = pool.forest.subset(pool.trees[candidates])
     options = {**small.options, "refit": refitter is not None}

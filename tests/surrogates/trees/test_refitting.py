@@ -17,7 +17,8 @@ from pyrf_structure.forest.predicting import encode
 from pyrf_structure.inputs.cases import require_cases
 from pyrf_structure.surrogates.synthetic_rows import make_synthetic_rows
 from pyrf_structure.surrogates.trees.pool import make_pool
-from pyrf_structure.surrogates.trees.refitting import RIDGE, Refitter, _Regression
+from pyrf_structure.surrogates.trees.refitting import Refitter
+from pyrf_structure.surrogates.trees.regression import RIDGE, Regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyrf_structure.DataWarning")
 
@@ -54,7 +55,7 @@ def dense_ridge(refitter, candidates):
 
 @pytest.mark.parametrize("candidates", [[3], [0, 3, 5]])
 def test_the_regression_gives_the_ridge_solution_and_its_gain(refitter, candidates):
-    regression = _Regression(list(map(refitter._nodes, candidates)), refitter.weights)
+    regression = Regression(list(map(refitter._nodes, candidates)), refitter.weights)
     values, gain = regression.fit(refitter.target, 200)
     fitted, error = dense_ridge(refitter, candidates)
     assert_allclose(regression.reached @ values, fitted, atol=1e-4 * refitter.target.std())
@@ -122,7 +123,8 @@ def test_the_finalist_that_loses_the_fewest_votes_is_taken(cutoff):
     forest = replace(forest, aggregation=Aggregation(cutoff=cutoff))
     refitter = refitter_of(forest, rows, n_tried=25)
     finalists, synthetic = refitter.finalists([0, 1, 2]), refitter.pool.synthetic.rows
-    assert len({*map(tuple, finalists)}) == len(finalists) == 5
+    assert len({*map(tuple, finalists)}) == len(finalists) >= 5
+    assert [0, 1, 2] in finalists
     judged = np.vstack([synthetic, rows, rows, rows])
     votes = forest.predict_proba(judged) / (cutoff or 1)
     margins = votes.max(axis=1, keepdims=True) - votes
