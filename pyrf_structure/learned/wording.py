@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from pyrf_structure.learned.result import Consensus
 
 _NO_EFFECT = "the rows show no clear effect of it alone; it may be weak, or act with others"
-_MOST_STEPS = 2
+_MOST_STEPS, _MOST_LEGS = 2, 3
 _MOST_MEMBERS = 3
 _NEGLIGIBLE = 0.01  # of the largest effect
 _UNITS_A_CHANGE = 5  # of its last digit, at least
@@ -188,12 +189,14 @@ class EffectDescriber:
         points = [f"{write(y)} at {x}" for x, y in zip(values, outputs, strict=True)]
         if len(outputs) == 2:
             return f"{subject} is {points[0]} and {points[1]}"
-        if verb == "peak":
-            peak = points[outputs.argmax()]
-            return f"{subject} rises from {points[0]} to {peak}, then falls to {points[-1]}"
-        if verb == "trough":
-            trough = points[outputs.argmin()]
-            return f"{subject} falls from {points[0]} to {trough}, then rises to {points[-1]}"
+        if len(turns := _turning_points(outputs)) > 1 + _MOST_LEGS:
+            lowest, highest = points[outputs.argmin()], points[outputs.argmax()]
+            return f"{subject} goes up and down, between {lowest} and {highest}"
+        if len(turns) > 2:
+            ways = ["rises" if rise > 0 else "falls" for rise in np.diff(outputs[turns])]
+            later = [f"{way} to {points[k]}" for way, k in zip(ways[1:], turns[2:], strict=True)]
+            legs = [f"{ways[0]} from {points[0]} to {points[turns[1]]}", *later[:-1]]
+            return f"{subject} {', '.join(legs)}, then {later[-1]}"
         if steep := _steep_stretch(places, outputs):
             first, last = (values[position] for position in steep)
             if first == last and not isinstance(effects["value"].iloc[0], str):
@@ -345,6 +348,18 @@ def _trend(outputs: Floats) -> str:
     if ends.min() - outputs.min() > least_turn:
         return "trough"
     return "rises" if ends[1] > ends[0] else "falls"
+
+
+def _turning_points(outputs: Floats) -> list[int]:
+    """The curve's ends, its peak or trough, and each turn between moves of over half its range."""
+    starts, way = [0], 0
+    for last, sign in product(range(len(outputs)), (1, -1)):
+        rising = sign * outputs[starts[-1] : last + 1]
+        if sign != way and rising[-1] - rising.min() > np.ptp(outputs) / 2:
+            starts.append(starts[-1] + int(rising.argmin()))
+            way = sign
+    middle = {"peak": [outputs.argmax()], "trough": [outputs.argmin()]}.get(_trend(outputs), [])
+    return sorted({0, *starts[2:], *map(int, middle), len(outputs) - 1})
 
 
 def _steep_stretch(places: Floats, outputs: Floats) -> tuple[int, int] | None:

@@ -15,6 +15,7 @@ import pyrf_structure as prs
 from pyrf_structure.analysis.storage import archive
 from pyrf_structure.cli import main
 from pyrf_structure.learned import EffectDescriber, describe_direction
+from pyrf_structure.learned.wording import _turning_points
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(1200, 36))).add_prefix("x").assign(unused=0.0)
@@ -192,3 +193,29 @@ def test_a_zigzag_is_not_said_to_rise(curves, direction):
     )
     found = replace(found, effects=effects.assign(value=effects["place"]).reset_index(drop=True))
     assert direction in describe_direction(found, EffectDescriber(found), name)
+
+
+@pytest.mark.parametrize(
+    ("curve", "text"),
+    [
+        ([1, 30, 20, 50], "rises from 1 at 0 to 50 at 3"),
+        ([1, 50, 40, 20], "rises from 1 at 0 to 50 at 1, then falls to 20 at 3"),
+        ([1, 48, 3, 50], "rises from 1 at 0 to 48 at 1, falls to 3 at 2, then rises to 50 at 3"),
+        ([50, 3, 48, 1], "falls from 50 at 0 to 3 at 1, rises to 48 at 2, then falls to 1 at 3"),
+        ([30, 1, 50, 30], "falls from 30 at 0 to 1 at 1, rises to 50 at 2, then falls to 30 at 3"),
+        ([1, 50, 3, 48, 2], "goes up and down, between 1 at 0 and 50 at 1"),
+        ([1, 48, 3, 47, 4, 50], "goes up and down, between 1 at 0 and 50 at 5"),
+    ],
+)
+def test_a_sentence_hides_no_large_turn_of_its_curve(plain, curve, text):
+    places = np.arange(len(curve), dtype=float)
+    effects = plain.effects[plain.effects["variable"] == "x2"].head(len(curve))
+    effects = effects.assign(place=places, value=places, output=np.array(curve, dtype=float))
+    found = replace(plain, effects=effects.assign(share_of_rows=0.2), cuts=plain.cuts.head(0))
+    assert text in EffectDescriber(found).describe("x2").replace("gradually ", "")
+
+
+def test_rises_and_falls_alternate():
+    for curve in np.random.default_rng(0).integers(6, size=(500, 8)).astype(float):
+        rises = np.diff(curve[_turning_points(curve)])
+        assert (rises[1:] * rises[:-1] < 0).all()
