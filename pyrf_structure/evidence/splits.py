@@ -17,8 +17,7 @@ _MOST_SPLITS_A_TREE = 255
 class Splits:
     """Arrays with one entry for each split.
 
-    ``gain`` is the variance of the tree's outputs that it accounts for, and ``jump`` the rise in
-    leaf values from left to right, times the share of rows that reach it. ``parent`` and
+    ``gain`` is the variance of the tree's outputs that it accounts for. ``parent`` and
     ``grandparent`` are the variables of the splits above, as in the thesis's labels, or else -1.
     """
 
@@ -27,7 +26,6 @@ class Splits:
     variable: Ints
     threshold: Floats
     gain: Floats
-    jump: Floats
     parent: Ints
     grandparent: Ints
 
@@ -71,7 +69,6 @@ def _splits_of(index: int, tree: Tree, means: NodeMeans) -> tuple[np.ndarray, ..
         tree.feature[nodes],
         tree.threshold[nodes],
         gain[kept],
-        shares[nodes, None] * rise[kept],
         variable[above[nodes]],
         variable[above[above[nodes]]],
     )

@@ -108,6 +108,20 @@ class ConsensusContext:
             samples.append((self.unseen.cases.unfilled, self.unseen.outputs))
         return [(rows, self._main_effects.residuals(rows, outputs)) for rows, outputs in samples]
 
+    def jumps_on(self, variable: int) -> Floats:
+        """For ``splits.on(variable)``: the rise from left to right, times the share of rows."""
+        return self._jumps[self.splits.variable == variable]
+
+    @cached_property
+    def _jumps(self) -> Floats:
+        trees, jumps = self.forest.trees, []
+        by_tree = np.split(self.splits.node, self.splits.tree.searchsorted(range(1, len(trees))))
+        each_tree = node_means(trees, self.rows if len(self.rows) else None)
+        for tree, nodes, means in zip(trees, by_tree, each_tree, strict=True):
+            rises = means.values[tree.right[nodes]] - means.values[tree.left[nodes]]
+            jumps.append(means.counts[nodes, None] / means.counts[0] * rises)
+        return np.vstack(jumps)
+
     @cached_property
     def mean_total(self) -> Floats:
         """The sum of the trees' mean leaf values."""

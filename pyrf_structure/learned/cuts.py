@@ -127,7 +127,8 @@ def _threshold_cut(
     values = context.sorted_values(variable)
     if context.curves is None or not len(values):
         # Without rows: the outputs with none of the trees' jumps taken, and with all.
-        totals = context.mean_total + np.outer([-0.5, 0.5], splits.jump[cluster.near].sum(axis=0))
+        jump = context.jumps_on(variable)[cluster.near].sum(axis=0)
+        totals = context.mean_total + np.outer([-0.5, 0.5], jump)
         below, above = context.outputs_of_totals(totals)
     else:
         first, last = np.searchsorted(values, [cluster.low, cluster.high], side="right")
@@ -176,14 +177,16 @@ def _category_cuts(context: ConsensusContext, variable: int) -> list[_Cut]:
     """The best split of the levels into two sets, or none if the levels do not differ."""
     feature, splits = context.forest.features[variable], context.splits.on(variable)
     levels = feature.levels or ()
-    splits = splits.take(np.argsort(-splits.gain, kind="stable")[:_MOST_COMPARED_SPLITS])
+    leading = np.argsort(-splits.gain, kind="stable")[:_MOST_COMPARED_SPLITS]
+    splits = splits.take(leading)
     places = zip(splits.tree, splits.node, strict=True)
     left = [left_levels(context.forest.trees[tree], node, len(levels)) for tree, node in places]
     goes_left = np.array(left, dtype=bool).reshape(-1, len(levels))
     if context.curves is None:
         codes, shares = np.arange(len(levels)), np.full(len(levels), 1 / len(levels))
         sides = ~goes_left - (~goes_left).mean(axis=1, keepdims=True)
-        outputs = context.outputs_of_totals(context.mean_total + sides.T @ splits.jump)
+        jumps = context.jumps_on(variable)[leading]
+        outputs = context.outputs_of_totals(context.mean_total + sides.T @ jumps)
     else:
         points = grid_of(feature, context.rows[:, variable], 0)
         points = points[~np.isnan(points)]

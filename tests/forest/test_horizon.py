@@ -187,3 +187,12 @@ def test_calibration_is_not_judged_where_hardly_anyone_is_followed(model):
     card = prs.diagnose(model, X[:500], Y[:500], X[500:], Y[500:], horizon=model.unique_times_[-2])
     assert card.calibration["observed"].isna().mean() > 0.5
     assert "oo few rows are followed to the horizon" in words(card)
+
+
+def test_without_rows_a_cut_changes_the_chance_and_not_the_risk():
+    stump = RandomSurvivalForest(1, max_depth=1, max_features=None, bootstrap=False)
+    chances = at_horizon(prs.read_forest(stump.fit(X, AS_ARRAY)), 10).predict(X)
+    cut = prs.consensus(stump, horizon=10).cuts.iloc[0]
+    above, below = chances[X["age"].argmax()], chances[X["age"].argmin()]
+    assert cut["change"] == pytest.approx(above - below, abs=0.05)
+    assert above - below < -0.3
