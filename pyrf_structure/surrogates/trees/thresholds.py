@@ -68,15 +68,16 @@ def _best_threshold(
     ascending: Floats, left_costs: Floats, current: float, limits: tuple[float, float]
 ) -> float:
     """The midpoint of two values that costs least, or the current threshold if none costs less."""
-    midpoints = ascending[:-1] / 2 + ascending[1:] / 2
-    is_allowed = (midpoints < ascending[1:]) & (limits[0] < midpoints) & (midpoints < limits[1])
+    below, above = ascending[:-1], ascending[1:]
+    midpoints = below / 2 + above / 2
+    is_allowed = (midpoints < above) & (limits[0] < below) & (above <= limits[1])
     costs = np.append(0, left_costs.cumsum())
     choices = np.append(current, midpoints[is_allowed])
     return float(choices[costs[ascending.searchsorted(choices, "right")].argmin()])
 
 
 def _limits(tree: Tree) -> tuple[Floats, Floats]:
-    """A threshold must not pass one of its variable's below it, or a leaf would be impossible."""
+    """The nearest thresholds on the same variable below each split. A value must stay between."""
     lowest, highest = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
     splits = np.flatnonzero(np.isfinite(tree.threshold))
     children: Ints = splits

@@ -50,7 +50,7 @@ def test_each_threshold_in_turn_is_the_best_of_all(seed):
     )
 
 
-@pytest.mark.parametrize(("wanted", "reached"), [(4, 30.5), (1, 69.5)])
+@pytest.mark.parametrize(("wanted", "reached"), [(4, 31.5), (1, 68.5)])
 def test_a_threshold_stops_before_a_leaf_becomes_impossible(wanted, reached):
     rows, tree = np.arange(120.0)[:, None], three_splits([0, 0, 0], [50.2, 30.2, 69.8])
     moved = move_thresholds(tree, tree.value, rows, np.full((120, 1), wanted), np.ones(120))
