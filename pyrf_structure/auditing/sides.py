@@ -70,7 +70,7 @@ class Side:
             return f"the {self.which} model is boosted, so its trees are not independent"
         if self.forest.aggregation.calibration:
             return f"the {self.which} model is calibrated, and its single trees are not"
-        if self.forest.options.get("refit"):
+        if self.forest._is_refitted:
             return f"the {self.which} forest's trees were refitted together"
         if len(self.forest) < _FEWEST_TREES:
             return f"the {self.which} forest has fewer than {_FEWEST_TREES} trees"

@@ -47,6 +47,8 @@ def in_bag_counts_for(forest: Forest, cases: Cases) -> Ints | None:
 
 def require_in_bag_counts(forest: Forest, cases: Cases, purpose: str) -> Ints:
     """Like ``in_bag_counts_for``, but raise an error that begins with ``purpose`` for None."""
+    if forest._is_refitted:
+        raise InputError(f"{purpose} needs out-of-bag rows, and refitted trees have none.")
     if forest.in_bag is None:
         raise InputError(
             f"{purpose} needs the rows that each tree was grown on, which this model does not keep"
@@ -101,7 +103,7 @@ def outputs_when_unseen(forest: Forest, cases: Cases, *, has_in_bag_counts: bool
 
 def _plausible_in_bag_counts(forest: Forest, cases: Cases) -> Ints | None:
     """The counts, if nearly every leaf holds an in-bag row. In another order, many would not."""
-    if forest.in_bag is None or forest.in_bag.shape[1] != cases.n_given:
+    if forest._is_refitted or forest.in_bag is None or forest.in_bag.shape[1] != cases.n_given:
         return None
     in_bag = forest.in_bag.take(cases.positions, axis=1)
     reached = _share_of_leaves_reached(forest, cases, in_bag)

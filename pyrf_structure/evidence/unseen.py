@@ -227,6 +227,8 @@ def _out_of_bag_rows(
         return NoUnseenRows(f"only later rows can test a model of a time series; {_LATER}")
     if forest.is_boosted:
         return NoUnseenRows(f"a boosted model has no out-of-bag rows; {_REMEDY}")
+    if forest._is_refitted:
+        return NoUnseenRows(f"refitted trees have no out-of-bag rows; {_REMEDY}")
     if forest.in_bag is None:
         remedy = how_to_keep_in_bag_counts(forest)
         return NoUnseenRows(f"the model does not keep its out-of-bag rows{remedy}; {_REMEDY}")

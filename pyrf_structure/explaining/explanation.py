@@ -39,10 +39,10 @@ class Explanation(WithTables):
     probability : float or None
         For classes, that of the predicted one.
     agreement : float or None
-        For classes, the share of trees that predict it. None for a boosted model.
+        For classes, the share of trees that predict it. None for boosted or refitted trees.
     spread : (float, float) or None
         For values, the middle 80% of the trees' predictions. It is no prediction interval. None
-        for a boosted model.
+        for boosted or refitted trees.
     base : float
         Where the explained output starts, before any split. ``base_is`` says what it is.
     scale : str
@@ -303,7 +303,7 @@ def _trust(judge: Judge, case: Cases, is_training_row: bool) -> tuple[dict[str, 
 def _agreement(
     forest: Forest, rows: Floats, decision: Any
 ) -> tuple[float | None, tuple[float, float] | None]:
-    if forest.is_boosted:
+    if forest.is_boosted or forest._is_refitted:
         return None, None
     by_tree = np.concatenate(list(forest.output.of_each_tree(forest.trees, rows)))
     if forest.classes is not None:

@@ -178,6 +178,11 @@ class Forest(ReadOnly, Exportable):
         return self.output.is_summed
 
     @property
+    def _is_refitted(self) -> bool:
+        """Its trees were fitted together to all rows, so one alone is no model and saw them all."""
+        return bool(self.options.get("refit"))
+
+    @property
     def in_bag(self) -> Ints | None:
         """How often each training row was drawn for each tree: shape (n_trees, n_rows).
 

@@ -300,7 +300,7 @@ def _smaller_models(model: Forest) -> list[Forest]:
     tree = model.trees[0]
     if is_summary(model) and tree.node_counts is not None:
         return [replace(model, trees=(first_splits(tree, n),)) for n in _spaced(2, tree.n_leaves)]
-    if model.is_boosted or model.options.get("refit"):
+    if model.is_boosted or model._is_refitted:
         return []
     return [model.subset(range(n_trees)) for n_trees in _spaced(1, len(model))]
 

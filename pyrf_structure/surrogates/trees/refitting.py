@@ -69,7 +69,7 @@ class Refitter:
         rows = np.vstack([self.pool.synthetic.rows, self.pool.synthetic.cases.rows])
         trees = with_moved_thresholds(best.trees, rows, self.target, self.weights)
         regression = Regression.on_rows(trees, rows, self.weights)
-        return self._with_fitted_leaves(replace(best, trees=trees, _in_bag=None), regression)
+        return self._with_fitted_leaves(replace(best, trees=trees), regression)
 
     def refit(self, candidates: list[int]) -> Forest:
         """The candidates as a forest, with leaf values from the regression."""

@@ -153,7 +153,8 @@ def _as_forest(pool: TreePool, candidates: list[int], refitter: Refitter | None)
     notes = [f"{len(candidates)} of {len(pool.forest)} trees, selected to follow the forest."]
     if refitter:
         small = refitter.best_from(candidates)
-        notes.append(_REFITTED.format(" and thresholds" * refitter.moves_thresholds))
+        are_moved = refitter.moves_thresholds and not all(one.surrogates for one in small.trees)
+        notes.append(_REFITTED.format(" and thresholds" * are_moved))
     else:
         small = pool.forest.subset(pool.trees[candidates])
     options = {**small.options, "refit": refitter is not None}

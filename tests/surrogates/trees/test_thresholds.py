@@ -87,7 +87,6 @@ def test_the_trees_keep_shape_and_variables_but_not_their_counts(case):
         assert_array_equal([tree.left, tree.feature], [grown.left, grown.feature])
         assert not np.array_equal(tree.threshold, grown.threshold, equal_nan=True)
         assert tree.node_counts is None
-    assert moved.in_bag is None
     assert "Leaf values and thresholds were refitted" in moved.notes[-1]
 
 
@@ -99,6 +98,20 @@ def test_the_trees_are_saved_and_exported_as_they_predict(case, tmp_path):
         new.to_sql("cases", database, index=False)
         found = pd.read_sql(f"SELECT {moved.to_sql()} AS prediction FROM cases", database)
     assert_allclose(found["prediction"], moved.predict(new))
+
+
+@pytest.mark.parametrize("refit", [True, "thresholds"])
+def test_refitted_trees_are_not_judged_one_by_one(refit):
+    X, y = make_friedman1(200, 5, random_state=0)
+    forest = prs.fit_forest(X, y, engine="sklearn", n_trees=12)
+    small = prs.select_trees(forest, X, refit=refit)
+    learned = prs.consensus(small, X, y)
+    assert learned.confirmed_on is None
+    assert "refitted trees have no out-of-bag rows" in learned.unconfirmed_because
+    assert learned.effects["low"].isna().all()
+    assert prs.explain(small, X[:1], X).spread is None
+    with pytest.raises(prs.InputError, match="refitted trees have no"):
+        prs.intervals(small, X[:5], X, y)
 
 
 def test_another_word_is_refused(case):
