@@ -179,7 +179,7 @@ class Forest(ReadOnly, Exportable):
 
     @property
     def _is_refitted(self) -> bool:
-        """Its trees were fitted together to all rows, so one alone is no model and saw them all."""
+        """Whether the trees were refitted together, so that each saw all rows and is no model."""
         return bool(self.options.get("refit"))
 
     @property

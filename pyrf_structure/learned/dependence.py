@@ -36,8 +36,9 @@ class PartialDependence:
         n_rows = int(np.clip(_WALKS_A_POINT // len(forest), _FEWEST_ROWS, _MOST_ROWS))
         self.forest, self.sample = forest, sample_indices(len(rows), n_rows, rng)
         self._rows = rows[self.sample]
-        # Boosted or refitted trees are not each a model, and no single tree is calibrated.
-        # Nor does ranger's chance of surviving lie amid its trees', since it averages hazards.
+        # The trees in the band. Boosted or refitted ones are not each a model, and none is
+        # calibrated. Nor does ranger's chance of surviving lie amid its trees', since it averages
+        # hazards.
         aggregation = forest.aggregation
         has_band = not (forest.is_boosted or aggregation.calibration or aggregation.link == "exp")
         has_band &= not forest._is_refitted
